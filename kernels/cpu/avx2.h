@@ -1,0 +1,75 @@
+/* The vector layer for AVX2 with FMA and F16C. */
+#include <immintrin.h>
+#define LANES 8u
+#define Q8_TOKENS 4u    /* tokens whose sums stay in registers */
+#define FLOAT_TOKENS 4u
+#include "cpu/vector.h"
+
+#define multiply_add(a, b, c) ((real)_mm256_fmadd_ps(a, b, c))
+#define square_root(value) ((real)_mm256_sqrt_ps(value))
+#define half_weight half_value
+
+FN word load_halves(const void *source)
+{
+    return (word)_mm256_cvtepu16_epi32(_mm_loadu_si128(source));
+}
+
+FN __m128i low_halves(word value)
+{
+    __m256i masked = (__m256i)(value & 0xFFFFu);
+    return _mm_packus_epi32(_mm256_castsi256_si128(masked), _mm256_extracti128_si256(masked, 1));
+}
+
+FN void store_halves(void *target, word value)
+{
+    _mm_storeu_si128(target, low_halves(value));
+}
+
+FN void store_bytes(void *target, word value)
+{
+    __m128i halves = low_halves(value & 255u);
+    _mm_storel_epi64(target, _mm_packus_epi16(halves, halves));
+}
+
+FN real half_value(word bits, uint index)
+{
+    return _mm256_cvtph_ps(low_halves(bits >> (16 * index)));
+}
+
+FN word lookup8(word indices, uint low, uint high)
+{
+    return (word)_mm256_shuffle_epi8((__m256i)(word){low, high, 0, 0, low, high}, (__m256i)indices);
+}
+
+#define LANE_NUMBERS ((word){0, 1, 2, 3, 4, 5, 6, 7})
+
+/* Lanes of a, then b, by index. */
+FN word pick_lanes(word a, word b, word indices)
+{
+    return pick_less(indices, splat_word(LANES),
+                     (word)_mm256_permutevar8x32_epi32((__m256i)a, (__m256i)indices),
+                     (word)_mm256_permutevar8x32_epi32((__m256i)b, (__m256i)indices));
+}
+
+FN word widened(word pairs, short factor)
+{
+    return (word)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(factor));
+}
+
+/* 16 bits hold 8 steps of 4-bit quants, and half as many for each further bit. A step of 8-bit
+ * quants would saturate, so those go a nibble at a time. */
+FN void dot_step(dot_sum *sum, word quants, word codes, uint bits, uint step, uint steps)
+{
+    if (bits == 8) {
+        word upper = (quants >> 4) & 0x0F0F0F0Fu;
+        sum->total += widened((word)_mm256_maddubs_epi16((__m256i)upper, (__m256i)codes), 16);
+        quants &= 0x0F0F0F0Fu;
+        bits = 4;
+    }
+    uint run = 128u >> bits;
+    __m256i pairs = _mm256_maddubs_epi16((__m256i)quants, (__m256i)codes);
+    sum->pending = (word)(step % run == 0 ? pairs : _mm256_add_epi16((__m256i)sum->pending, pairs));
+    __asm__("" : "+x"(sum->pending)); /* or GCC regroups the additions and spills every product */
+    if ((step + 1) % run == 0 || step + 1 == steps)
+        sum->total += widened(sum->pending, 1);
+}

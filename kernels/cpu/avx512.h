@@ -1,0 +1,50 @@
+/* The vector layer for AVX-512 with VNNI. */
+#include <immintrin.h>
+#define LANES 16u
+#define Q8_TOKENS 4u    /* tokens whose sums stay in registers */
+#define FLOAT_TOKENS 8u
+#include "cpu/vector.h"
+
+#define multiply_add(a, b, c) ((real)_mm512_fmadd_ps(a, b, c))
+#define square_root(value) ((real)_mm512_sqrt_ps(value))
+#define half_weight half_value
+
+FN word load_halves(const void *source)
+{
+    return (word)_mm512_cvtepu16_epi32(_mm256_loadu_si256(source));
+}
+
+FN void store_halves(void *target, word value)
+{
+    _mm256_storeu_si256(target, _mm512_cvtepi32_epi16((__m512i)value));
+}
+
+FN void store_bytes(void *target, word value)
+{
+    _mm_storeu_si128(target, _mm512_cvtepi32_epi8((__m512i)value));
+}
+
+FN real half_value(word bits, uint index)
+{
+    return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)(bits >> (16 * index))));
+}
+
+FN word lookup8(word indices, uint low, uint high)
+{
+    return (word)_mm512_shuffle_epi8(_mm512_set4_epi32(0, 0, (int)high, (int)low), (__m512i)indices);
+}
+
+#define LANE_NUMBERS ((word){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
+
+/* Lanes of a, then b, by index. */
+FN word pick_lanes(word a, word b, word indices)
+{
+    return (word)_mm512_permutex2var_epi32((__m512i)a, (__m512i)indices, (__m512i)b);
+}
+
+FN void dot_step(dot_sum *sum, word quants, word codes, uint bits, uint step, uint steps)
+{
+    (void)bits, (void)step, (void)steps;
+    /* As an intrinsic, GCC copies the accumulator in and out around each use. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum->total) : "v"(quants), "v"(codes));
+}

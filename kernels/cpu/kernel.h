@@ -1,0 +1,37 @@
+/* What a CPU kernel receives. A kernel does a range of work items and leaves threads to its caller. */
+#ifndef QG_CPU_KERNEL_H
+#define QG_CPU_KERNEL_H
+#include <stdint.h>
+
+#include "launch.h"
+
+typedef struct qg_cpu_args {
+    char *slots[SLOT_COUNT];
+    const uint32_t *params;
+    uint32_t layout; /* of the weights */
+} qg_cpu_args;
+
+typedef void qg_cpu_kernel(const qg_cpu_args *args, uint32_t first, uint32_t end);
+
+/* Staged activations are an array [token][block] of one of these. */
+typedef struct qg_cpu_staged_q8 {
+    uint32_t codes[BLOCK_COLS / 4];
+    float scales[SUBS];
+    float sums[SUBS];                 /* scale * sum of codes */
+    int32_t half_code_sums[2 * SUBS]; /* of each 16 codes */
+} qg_cpu_staged_q8;
+
+typedef struct qg_cpu_staged_float {
+    float values[BLOCK_COLS];
+} qg_cpu_staged_float;
+
+/* After them comes each block's sum of x squared, as float [token][block]. */
+
+/* A product's work item is two tiles of rows by a range of tokens. */
+#define QG_CPU_ITEM_TILES 2u
+#define QG_CPU_ITEM_TOKENS 64u
+
+/* A scan's work item. */
+#define QG_CPU_SCAN_QUADS 4096u
+
+#endif

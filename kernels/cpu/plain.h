@@ -1,0 +1,76 @@
+/* The vector layer for any CPU: C with the compiler's generic vectors and no intrinsics. */
+#define LANES 4u
+#define Q8_TOKENS 2u    /* tokens whose sums stay in registers */
+#define FLOAT_TOKENS 4u
+#include "cpu/vector.h"
+#include "prelude/lookup.h"
+
+typedef uint16_t unsigned_pairs __attribute__((vector_size(4 * LANES)));
+typedef int16_t signed_pairs __attribute__((vector_size(4 * LANES)));
+typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
+
+#define multiply_add(a, b, c) ((a) * (b) + (c)) /* a fused one would be a library call */
+#define half_weight half_value
+
+FN real square_root(real value)
+{
+    for (uint i = 0; i < LANES; i++)
+        value[i] = sqrtf(value[i]);
+    return value;
+}
+
+FN word load_halves(const void *source)
+{
+    halves value;
+    memcpy(&value, source, sizeof value);
+    return __builtin_convertvector(value, word);
+}
+
+FN void store_halves(void *target, word value)
+{
+    halves narrowed = __builtin_convertvector(value, halves);
+    memcpy(target, &narrowed, sizeof narrowed);
+}
+
+FN void store_bytes(void *target, word value)
+{
+    for (uint i = 0; i < LANES; i++)
+        ((uint8_t *)target)[i] = (uint8_t)value[i];
+}
+
+FN real half_value(word bits, uint index)
+{
+    word part = bits >> (16 * index);
+    word magnitude = part & 0x7FFFu;
+    word subnormal = as_word(integer_value(magnitude) * 0x1p-24f);
+    word normal = (magnitude << 13) + pick_less(magnitude, splat_word(0x7C00), splat_word(0x38000000),
+                                                splat_word(0x70000000));
+    return as_real(pick_less(magnitude, splat_word(0x400), subnormal, normal) | (part & 0x8000u) << 16);
+}
+
+#define LANE_NUMBERS ((word){0, 1, 2, 3})
+
+/* Lanes of a, then b, by index. */
+FN word pick_lanes(word a, word b, word indices)
+{
+    word picked = {0};
+    UNROLL
+    for (uint i = 0; i < LANES; i++)
+        picked[i] = indices[i] < LANES ? a[indices[i] % LANES] : b[indices[i] % LANES];
+    return picked;
+}
+
+FN word add_pair(signed_pairs products)
+{
+    return (word)((integer)((word)products << 16) >> 16) + (word)((integer)products >> 16);
+}
+
+/* A product of a quant and a code always fits 16 bits, and below 8-bit quants so do two. */
+FN void dot_step(dot_sum *sum, word quants, word codes, uint bits, uint step, uint steps)
+{
+    (void)step, (void)steps;
+    signed_pairs even = (signed_pairs)((unsigned_pairs)quants & 255) *
+                        ((signed_pairs)((unsigned_pairs)codes << 8) >> 8);
+    signed_pairs odd = (signed_pairs)((unsigned_pairs)quants >> 8) * ((signed_pairs)codes >> 8);
+    sum->total += bits == 8 ? add_pair(even) + add_pair(odd) : add_pair(even + odd);
+}

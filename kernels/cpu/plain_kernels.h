@@ -1,0 +1,3 @@
+/* The CPU kernels that read no weights, built once for each vector layer. */
+#include "cpu/scan.h"
+#include "cpu/staging.h"

@@ -1,0 +1,191 @@
+/* The CPU products, built once for each format and vector layer. A tile is one block of LANES rows,
+ * a vector for each word, and a row of tiles is consecutive. A work item takes two rows of tiles,
+ * which a gated product draws from its two matrices, through a range of tokens.
+ *
+ * A row's sum runs over its columns in order, whatever the batch and the thread count. */
+#include "cpu/elements.h"
+#include "math/activation.h"
+
+typedef const word *block;
+#include "formats/parts/decoder.h"
+
+#define ITEM_TILES QG_CPU_ITEM_TILES
+#define MOST_TOKENS 8u
+#ifndef PREFETCH_LEVEL
+#define PREFETCH_LEVEL 2
+#endif
+#ifndef PREFETCH_NEAR
+#define PREFETCH_NEAR 4096
+#endif
+
+FN word word_at(block b, uint index)
+{
+    return b[index];
+}
+
+typedef real item_sums[MOST_TOKENS][ITEM_TILES];
+
+/* One sweep over some blocks of an item's weights, for a few tokens. */
+typedef struct pass {
+    block tiles[ITEM_TILES];
+    const char *upcoming[ITEM_TILES]; /* weights to prefetch meanwhile */
+    size_t upcoming_step;             /* bytes for each sub-block */
+    const char *staged;
+    size_t token_bytes;
+    uint blocks;
+} pass;
+
+#define SUB_BYTES (BLOCK_WORDS * sizeof(word) / SUBS)
+
+FN void prefetch_upcoming(const pass *p, size_t sub_index)
+{
+    UNROLL
+    for (uint tile = 0; tile < ITEM_TILES; tile++) {
+        const char *first = p->upcoming[tile] + sub_index * p->upcoming_step;
+        UNROLL
+        for (size_t at = 0; at < SUB_BYTES; at += 64)
+            __builtin_prefetch(first + at, 0, PREFETCH_LEVEL);
+    }
+}
+
+#ifndef DENSE_BYTES
+FN void multiply_piece_q8(const pass *p, size_t index, uint piece, uint tokens, item_sums sums)
+{
+    uint sub = piece / SUB_SCALES;
+    const qg_cpu_staged_q8 *staged[Q8_TOKENS];
+    dot_sum dots[Q8_TOKENS][ITEM_TILES];
+
+    UNROLL
+    for (uint token = 0; token < tokens; token++) {
+        staged[token] = (const qg_cpu_staged_q8 *)(p->staged + token * p->token_bytes) + index;
+        const int32_t *code_sums = &staged[token]->half_code_sums[piece * SCALE_COLS / 16];
+        uint code_sum = (uint)(SCALE_COLS == 32 ? code_sums[0] + code_sums[1] : code_sums[0]);
+        UNROLL
+        for (uint tile = 0; tile < ITEM_TILES; tile++)
+            dots[token][tile] = (dot_sum){.total = splat_word(0u - QUANT_BIAS * code_sum)};
+    }
+    UNROLL
+    for (uint step = 0; step < SCALE_WORDS; step++) {
+        uint at = piece * SCALE_WORDS + step;
+        word quants[ITEM_TILES];
+        UNROLL
+        for (uint tile = 0; tile < ITEM_TILES; tile++)
+            quants[tile] = block_quants(p->tiles[tile] + index * BLOCK_WORDS, sub, at % 8);
+        UNROLL
+        for (uint token = 0; token < tokens; token++) {
+            word codes = splat_word(staged[token]->codes[at]);
+            UNROLL
+            for (uint tile = 0; tile < ITEM_TILES; tile++)
+                dot_step(&dots[token][tile], quants[tile], codes, QUANT_BITS, step, SCALE_WORDS);
+        }
+    }
+    UNROLL
+    for (uint tile = 0; tile < ITEM_TILES; tile++) {
+        block b = p->tiles[tile] + index * BLOCK_WORDS;
+        real scale = block_scale(b, piece);
+        UNROLL
+        for (uint token = 0; token < tokens; token++) {
+            real *sum = &sums[token][tile];
+            *sum = multiply_add(integer_value(dots[token][tile].total) * scale,
+                                splat_real(staged[token]->scales[sub]), *sum);
+#if HAS_OFFSET
+            *sum = multiply_add(block_offset(b, sub), splat_real(staged[token]->sums[sub]), *sum);
+#endif
+        }
+    }
+}
+
+FN void multiply_block_q8(const pass *p, size_t index, uint tokens, item_sums sums)
+{
+    UNROLL
+    for (uint piece = 0; piece < SUBS * SUB_SCALES; piece++) {
+        if (piece % SUB_SCALES == 0)
+            prefetch_upcoming(p, index * SUBS + piece / SUB_SCALES);
+        multiply_piece_q8(p, index, piece, tokens, sums);
+    }
+}
+#endif
+
+FN void multiply_block_float(const pass *p, size_t index, uint tokens, item_sums sums)
+{
+    for (uint sub = 0; sub < SUBS; sub++) {
+        prefetch_upcoming(p, index * SUBS + sub);
+        UNROLL
+        for (uint col = 0; col < SUB_COLS; col++) {
+            real weights[ITEM_TILES];
+            UNROLL
+            for (uint tile = 0; tile < ITEM_TILES; tile++)
+                weights[tile] = block_value(p->tiles[tile] + index * BLOCK_WORDS, sub, col);
+            UNROLL
+            for (uint token = 0; token < tokens; token++) {
+                const float *values = (const float *)(p->staged + token * p->token_bytes) +
+                                      index * BLOCK_COLS + (size_t)sub * SUB_COLS;
+                UNROLL
+                for (uint tile = 0; tile < ITEM_TILES; tile++)
+                    sums[token][tile] =
+                        multiply_add(weights[tile], splat_real(values[col]), sums[token][tile]);
+            }
+        }
+    }
+}
+
+typedef void block_function(const pass *p, size_t index, uint tokens, item_sums sums);
+typedef void pass_function(const pass *p, real totals[][ITEM_TILES]);
+
+/* Each block's sum starts from zero, which keeps the rounding error of a long row small. */
+FN void run_pass(const pass *given, block_function *multiply, uint tokens, real totals[][ITEM_TILES])
+{
+    const pass p = *given;
+
+    for (size_t index = 0; index < p.blocks; index++) {
+        item_sums sums;
+        UNROLL
+        for (uint i = 0; i < tokens * ITEM_TILES; i++)
+            sums[i / ITEM_TILES][i % ITEM_TILES] = splat_real(0);
+        multiply(&p, index, tokens, sums);
+        UNROLL
+        for (uint i = 0; i < tokens * ITEM_TILES; i++)
+            totals[i / ITEM_TILES][i % ITEM_TILES] += sums[i / ITEM_TILES][i % ITEM_TILES];
+    }
+}
+
+#define DEFINE_PASS(precision, tokens, most)                                                       \
+    static void pass_##precision##_##tokens(const pass *p, real totals[][ITEM_TILES])              \
+    {                                                                                              \
+        if ((tokens) <= (most))                                                                    \
+            run_pass(p, multiply_block_##precision, tokens, totals);                               \
+    }
+
+#include "cpu/items.h"
+
+DEFINE_PASS(float, 1, FLOAT_TOKENS)
+DEFINE_PASS(float, 2, FLOAT_TOKENS)
+DEFINE_PASS(float, 4, FLOAT_TOKENS)
+DEFINE_PASS(float, 8, FLOAT_TOKENS)
+
+void KERNEL_NAME(product_float)(const qg_cpu_args *args, uint first, uint end)
+{
+    static const precision plan = {
+        sizeof(qg_cpu_staged_float),
+        FLOAT_TOKENS,
+        {[1] = pass_float_1, [2] = pass_float_2, [4] = pass_float_4, [8] = pass_float_8},
+    };
+    run_items(args, &plan, first, end);
+}
+
+#ifndef DENSE_BYTES
+DEFINE_PASS(q8, 1, Q8_TOKENS)
+DEFINE_PASS(q8, 2, Q8_TOKENS)
+DEFINE_PASS(q8, 3, Q8_TOKENS)
+DEFINE_PASS(q8, 4, Q8_TOKENS)
+
+void KERNEL_NAME(product_q8)(const qg_cpu_args *args, uint first, uint end)
+{
+    static const precision plan = {
+        sizeof(qg_cpu_staged_q8),
+        Q8_TOKENS,
+        {NULL, pass_q8_1, pass_q8_2, pass_q8_3, pass_q8_4},
+    };
+    run_items(args, &plan, first, end);
+}
+#endif

@@ -1,0 +1,80 @@
+/* The kernel dialect on the CPU, where a word is a vector of LANES. The including layer sets LANES
+ * and adds what needs its instruction set. */
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "cpu/kernel.h"
+
+typedef uint32_t uint;
+typedef uint32_t word __attribute__((vector_size(4 * LANES)));
+typedef int32_t integer __attribute__((vector_size(4 * LANES)));
+typedef float real __attribute__((vector_size(4 * LANES)));
+
+#define FN static inline __attribute__((always_inline))
+#define EXACT
+#define UNROLL _Pragma("GCC unroll 32")
+#define PARAM(index) (args->params[index])
+
+#define as_real(value) ((real)(value))
+#define as_word(value) ((word)(value))
+#define to_real(scalar) ((float)(scalar))
+#define exact_divide(a, b) ((a) / (b))
+#define quick_divide exact_divide
+
+FN word splat_word(uint value)
+{
+    return (word){0} + value;
+}
+
+FN real splat_real(float value)
+{
+    return value - (real){0}; /* unlike adding zero, this changes no value and so costs nothing */
+}
+
+FN word pick_less(word a, word b, word if_less, word otherwise)
+{
+    word mask = (word)(a < b);
+    return (if_less & mask) | (otherwise & ~mask);
+}
+
+FN word truncate_lanes(real value)
+{
+    return (word) __builtin_convertvector(value, integer);
+}
+#define truncate truncate_lanes
+
+FN real integer_value(word value)
+{
+    return __builtin_convertvector((integer)value, real);
+}
+
+FN real scaled_byte(real factor, word bytes, uint index)
+{
+    return factor * integer_value((bytes >> (8 * index)) & 255u);
+}
+
+FN word load_word(const void *source)
+{
+    word value;
+    memcpy(&value, source, sizeof value);
+    return value;
+}
+
+FN bool has_flag(const qg_cpu_args *args, uint flag)
+{
+    return (PARAM(P_FLAGS) & flag) != 0;
+}
+
+FN uint fewer(uint a, uint b)
+{
+    return a < b ? a : b;
+}
+
+/* Sums of products of unsigned quants and signed codes, four to a lane. Some instruction sets
+ * gather them in 16 bits first. */
+typedef struct dot_sum {
+    word total;
+    word pending;
+} dot_sum;

@@ -1,0 +1,3 @@
+/* Kernel: stages activations for tensor_half. */
+#include "cuda/staged_half.cuh"
+#include "portable/stage.h"

@@ -1,0 +1,156 @@
+/* The warp that feeds the tensor-core product. A stage holds [tile][slice] weights, then
+ * [slice][token] activations. The warp also sums x squared, having time to spare. */
+
+/* A thread block's part of the product. If that is gated, its tiles alternate between the two
+ * matrices. */
+struct share {
+    uint gated; /* 0 or 1 */
+    uint first_row;
+    uint tiles;
+    uint first_token;
+    uint tokens;
+};
+
+FN uint stage_at(context cx, turn at)
+{
+    return TENSOR_MOST_STAGES + at.stage * PARAM(P_STAGE_QUADS);
+}
+
+/* The activations of the round that starts at block `first`. */
+FN uint round_staged_at(context cx, turn at, uint first)
+{
+    uint block_quads = PARAM(P_GROUP_TOKENS) * STAGED_QUADS;
+    if (FUSED)
+        return PARAM(P_FUSED_AT) + first * block_quads;
+    return stage_at(cx, at) + PARAM(P_STAGE_QUADS) - PARAM(P_SLICES) * block_quads;
+}
+
+FN uint round_slices(context cx, uint first)
+{
+    return min(PARAM(P_SLICES), PARAM(P_BLOCKS) - first);
+}
+
+FN const char *tile_matrix(context cx, const share &s, uint tile)
+{
+    return tile & s.gated ? BYTES_AT(SLOT_SECOND, 0u) : BYTES_AT(SLOT_WEIGHTS, 0u);
+}
+
+FN uint tile_first_row(const share &s, uint tile)
+{
+    return s.first_row + (tile >> s.gated) * GPU_TILE_ROWS;
+}
+
+#if LAYOUT == LAYOUT_PACKED
+FN void request_weights(context cx, const share &s, turn at, uint first)
+{
+    copy_ranges(at, s.tiles, stage_at(cx, at) + LANE * PARAM(P_SLICES) * TILE_QUADS,
+                tile_matrix(cx, s, LANE) + tile_at(cx, tile_first_row(s, LANE), first),
+                round_slices(cx, first) * TILE_QUADS, s.tokens == PARAM(P_TOKENS));
+}
+#else
+/* The caller's matrix is lines of 16-bit elements: rows or columns. Beyond it, zeros arrive. */
+FN void gather_tile(context cx, const char *matrix, uint first_row, uint first_col, quad *tile)
+{
+    bool by_rows = LAYOUT == LAYOUT_ROWS;
+    uint lines = PARAM(by_rows ? P_ROWS : P_COLS);
+    uint length = PARAM(by_rows ? P_COLS : P_ROWS);
+    uint element = by_rows ? first_col + 8u * LANE : first_row + 8u * (LANE % 2u);
+    uint bytes = 2u * min(length - min(element, length), 8u);
+    const char *source = matrix + (bytes ? 2u * to_address(element) : 0u);
+
+    UNROLL
+    for (uint step = 0u; step < 16u; step++) {
+        uint index = by_rows ? step : 16u * step + LANE / 2u;
+        uint line = (by_rows ? first_row : first_col) + index;
+        copy_quad(tile + (by_rows ? row_major_quad(index, LANE) : column_major_quad(index) + LANE % 2u),
+                  source + to_address(min(line, lines - 1u)) * PARAM(P_WEIGHT_STRIDE), line < lines ? bytes : 0u);
+    }
+}
+
+FN void request_weights(context cx, const share &s, turn at, uint first)
+{
+    ROLLED
+    for (uint slice = 0u; slice < round_slices(cx, first); slice++) {
+        ROLLED
+        for (uint tile = 0u; tile < s.tiles; tile++)
+            gather_tile(cx, tile_matrix(cx, s, tile), tile_first_row(s, tile), (first + slice) * BLOCK_COLS,
+                        shared_memory + stage_at(cx, at) + (tile * PARAM(P_SLICES) + slice) * TILE_QUADS);
+    }
+}
+#endif
+
+FN void prefetch_weights(context cx, const share &s, uint first, uint blocks)
+{
+    if (LAYOUT == LAYOUT_PACKED && blocks != 0u && first < PARAM(P_BLOCKS) && LANE < s.tiles)
+        prefetch(tile_matrix(cx, s, LANE) + tile_at(cx, tile_first_row(s, LANE), first), min(blocks, PARAM(P_BLOCKS) - first) * TILE_QUADS);
+}
+
+FN void request_activations(context cx, const share &s, turn at, uint first)
+{
+    uint slices = round_slices(cx, first);
+    bool is_one_range = PARAM(P_GROUP_TOKENS) == PARAM(P_TOKENS);
+
+    copy_ranges(at, is_one_range ? 1u : slices, round_staged_at(cx, at, first) + LANE * PARAM(P_GROUP_TOKENS) * STAGED_QUADS,
+                BYTES_AT(SLOT_STAGED, ((first + LANE) * PARAM(P_TOKENS) + s.first_token) * (STAGED_QUADS * 16u)),
+                (is_one_range ? slices : 1u) * s.tokens * STAGED_QUADS, false);
+}
+
+/* Fills the ring, the weights while the kernel before is still running. */
+FN void start_loading(context cx, const share &s)
+{
+    uint end = min(PARAM(P_STAGES) * PARAM(P_SLICES), PARAM(P_BLOCKS));
+
+    if (LAYOUT != LAYOUT_PACKED) /* that kernel may be writing the caller's weights */
+        await_inputs();
+    ROLLED
+    for (uint first = 0u, stage = 0u; first < end; first += PARAM(P_SLICES), stage++) {
+        request_weights(cx, s, turn{stage}, first);
+        if (FUSED)
+            finish_filling(turn{stage});
+    }
+    prefetch_weights(cx, s, end, (PARAM(P_WEIGHT_STRIDE) & 255u) * PARAM(P_SLICES));
+    await_inputs();
+    ROLLED
+    for (uint first = 0u, stage = 0u; first < end && !FUSED; first += PARAM(P_SLICES), stage++) {
+        request_activations(cx, s, turn{stage}, first);
+        finish_filling(turn{stage});
+    }
+}
+
+#define LANE_TOKENS 2u /* a thread block has at most 64 tokens */
+
+/* Gives the norm's factors of tokens LANE and LANE + 32. */
+FN void keep_loading(context cx, const share &s, real factors[LANE_TOKENS])
+{
+    real squares[LANE_TOKENS] = {};
+    turn at = {};
+
+    ROLLED
+    for (uint first = 0u; first < PARAM(P_BLOCKS); first += PARAM(P_SLICES)) {
+        if (PARAM(P_GAIN_TYPE) != ELEMENT_NONE) {
+            if (!FUSED)
+                await(at, FILLED);
+            UNROLL
+            for (uint i = 0u; i < LANE_TOKENS; i++) {
+                uint token = LANE + 32u * i;
+#pragma unroll 2
+                for (uint slice = 0u; slice < round_slices(cx, first) && token < s.tokens; slice++)
+                    squares[i] += block_squares(cx, round_staged_at(cx, at, first) + (slice * PARAM(P_GROUP_TOKENS) + token) * STAGED_QUADS);
+            }
+        }
+        uint next = first + PARAM(P_STAGES) * PARAM(P_SLICES);
+        if (next < PARAM(P_BLOCKS)) {
+            await(at, DRAINED);
+            request_weights(cx, s, at, next);
+            if (!FUSED)
+                request_activations(cx, s, at, next);
+            finish_filling(at);
+            if (PARAM(P_WEIGHT_STRIDE) & 255u)
+                prefetch_weights(cx, s, next + (PARAM(P_WEIGHT_STRIDE) & 255u) * PARAM(P_SLICES), PARAM(P_SLICES));
+        }
+        at.advance(PARAM(P_STAGES));
+    }
+    UNROLL
+    for (uint i = 0u; i < LANE_TOKENS; i++)
+        factors[i] = token_factor(cx, squares[i]);
+}

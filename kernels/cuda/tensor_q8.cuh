@@ -1,0 +1,52 @@
+/* Kernel: integer weights times int8 activations on tensor cores, one instruction for each scale. */
+#include "portable/staged_q8.h"
+#include "cuda/fragments.cuh"
+
+/* An integer sum that starts here reads as the float 12582912 + sum, with no conversion. The
+ * excess comes off exactly in the multiply-add that applies the weights' scale. */
+#define FLOAT_ORIGIN 0x4B400000u
+
+FN void multiply_tiles(const operands &in, warp_sums sums)
+{
+    word codes[GROUPS][4]; /* of two sub-blocks */
+
+    UNROLL
+    for (uint piece = 0u; piece < SUBS * SUB_SCALES; piece++) {
+        uint sub = piece / SUB_SCALES;
+        uint first_quad = piece * SCALE_WORDS / 4u;
+        if (first_quad % 4u == 0u) {
+            UNROLL
+            for (uint group = 0u; group < GROUPS; group++)
+                load_matrices(codes[group], in.token(group, LANE % 8u) + first_quad + LANE / 8u);
+        }
+        UNROLL
+        for (uint tile = 0u; tile < TILES; tile++) {
+            word a[4];
+            real scales[2];
+            UNROLL
+            for (uint i = 0u; i < SCALE_WORDS / 2u; i++)
+                a[i] = signed_quants(in.row(tile, i % 2u), sub,
+                                     4u * ((first_quad + i / 2u) % 2u) + LANE_PART);
+            UNROLL
+            for (uint lower = 0u; lower < 2u; lower++)
+                scales[lower] = block_scale(in.row(tile, lower), piece);
+            UNROLL
+            for (uint group = 0u; group < GROUPS; group++) {
+                word c[4];
+                if (SCALE_COLS == 32u)
+                    mma_int8_k32(c, a, &codes[group][first_quad % 4u], FLOAT_ORIGIN);
+                else
+                    mma_int8_k16(c, a, codes[group][first_quad % 4u], FLOAT_ORIGIN);
+                UNROLL
+                for (uint i = 0u; i < 4u; i += COLUMN_STEP) {
+                    real scale = scales[i / 2u];
+                    real scaled = multiply_add(as_real(c[i]), scale, scale * -as_real(FLOAT_ORIGIN));
+                    sums[tile][group][i] =
+                        multiply_add(scaled, in.scale(group, sub, i), sums[tile][group][i]);
+                }
+            }
+        }
+    }
+}
+
+#include "cuda/tensor_product.cuh"

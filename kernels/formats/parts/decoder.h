@@ -1,0 +1,32 @@
+/* The format that a kernel is being built for, and what follows from its decoder.
+ *
+ * A decoder reads one row's block of 256 columns through word_at(block, index), which the kernel
+ * supplies. It defines BLOCK_WORDS and, for a float format, DENSE_BYTES and block_value(). For an
+ * integer format, weight = block_scale(column / SCALE_COLS) * (quant - QUANT_BIAS), plus
+ * block_offset(sub) if HAS_OFFSET, and block_quants(sub, i) gives the unsigned quants of columns
+ * 4i to 4i + 3 of a sub-block. A scale has at most 22 significant bits. */
+FN word word_at(block b, uint index);
+#include "format.h"
+
+#ifndef DENSE_BYTES
+#define SUB_SCALES (32u / SCALE_COLS)
+#define SCALE_WORDS (SCALE_COLS / 4u)
+
+/* quant - QUANT_BIAS in each byte, as int8. */
+FN word signed_quants(block b, uint sub, uint i)
+{
+    word quants = block_quants(b, sub, i);
+    return QUANT_BIAS == 0u ? quants : (quants + (128u - QUANT_BIAS) * 0x01010101u) ^ 0x80808080u;
+}
+
+FN real block_value(block b, uint sub, uint col)
+{
+    real quant = scaled_byte(splat_real(1.0f), block_quants(b, sub, col / 4u), col % 4u);
+    real scale = block_scale(b, sub * SUB_SCALES + col / SCALE_COLS);
+#if HAS_OFFSET
+    return multiply_add(quant, scale, block_offset(b, sub));
+#else
+    return multiply_add(quant, scale, scale * -to_real(QUANT_BIAS));
+#endif
+}
+#endif

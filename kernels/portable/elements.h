@@ -1,0 +1,61 @@
+/* Reading and writing the caller's F32, F16 and BF16 arrays. A slot must be a constant in GLSL,
+ * so these are macros. */
+#ifndef QG_PORTABLE_ELEMENTS_H
+#define QG_PORTABLE_ELEMENTS_H
+#include "math/bits.h"
+
+#define LOAD_ELEMENT(slot, row_at, index, type)                                                    \
+    ((type) == ELEMENT_F32 ? as_real(LOAD32(slot, (row_at) + to_address(index) * 4u))              \
+                           : widen(LOAD16(slot, (row_at) + to_address(index) * 2u), 0u, type))
+
+FN bool has_flag(context cx, uint flag)
+{
+    return (PARAM(P_FLAGS) & flag) != 0u;
+}
+
+FN void store_y(context cx, address row_at, uint index, real value)
+{
+    if (PARAM(P_Y_TYPE) == ELEMENT_F32)
+        STORE32(SLOT_Y, row_at + to_address(index) * 4u, as_word(value));
+    else
+        STORE16(SLOT_Y, row_at + to_address(index) * 2u, narrow(value, PARAM(P_Y_TYPE)));
+}
+
+/* Four elements from `first`, a multiple of 4, in a row of `count`. */
+FN void store_four(context cx, address row_at, uint first, uint count, real values[4])
+{
+    uint type = PARAM(P_Y_TYPE);
+
+    if (!has_flag(cx, FLAG_Y_ALIGNED) || first + 4u > count) {
+        ROLLED
+        for (uint i = 0u; i < 4u && first + i < count; i++)
+            store_y(cx, row_at, first + i, i < 2u ? (i == 0u ? values[0] : values[1]) : (i == 2u ? values[2] : values[3]));
+    } else if (type == ELEMENT_F32) {
+        STORE128(SLOT_Y, row_at + to_address(first) * 4u,
+                 make_quad(as_word(values[0]), as_word(values[1]), as_word(values[2]), as_word(values[3])));
+    } else {
+        UNROLL
+        for (uint i = 0u; i < 4u; i += 2u)
+            STORE32(SLOT_Y, row_at + to_address(first + i) * 2u, narrow(values[i], type) | (narrow(values[i + 1u], type) << 16u));
+    }
+}
+
+/* Eight elements from `first` and, if they are F32, `second`. */
+FN void unpack_eight(quad first, quad second, uint type, OUT real values[8])
+{
+    if (type == ELEMENT_F32) {
+        UNROLL
+        for (uint i = 0u; i < 8u; i++)
+            values[i] = as_real(quad_word(i < 4u ? first : second, i % 4u));
+    } else {
+        UNROLL
+        for (uint i = 0u; i < 8u; i++)
+            values[i] = widen(quad_word(first, i / 2u), i % 2u, type);
+    }
+}
+
+#define LOAD_EIGHT(slot, at, type, values)                                                         \
+    unpack_eight(LOAD128(slot, at), LOAD128(slot, (at) + ((type) == ELEMENT_F32 ? 16u : 0u)),      \
+                 type, values)
+
+#endif

@@ -1,0 +1,98 @@
+/* Kernel: integer weights times int8 activations, four products an instruction where the device
+ * has a packed dot product. A thread holds its blocks in registers, and unpacks them once for every
+ * TOKENS tokens. */
+#include "portable/staged_q8.h"
+#include "portable/work.h"
+
+STRUCT(block)
+{
+    context cx;
+    uint first_quad;
+};
+#include "formats/parts/decoder.h"
+#include "portable/tiles.h"
+#define BLOCK_QUADS DIVIDE_UP(BLOCK_WORDS, 4u)
+#define MOST_SUMS 16u /* TOKENS * TILES, which GLSL cannot have in a parameter type */
+
+FN word word_at(block b, uint index)
+{
+    return quad_word(FETCHED(b.cx, b.first_quad + index / 4u), index % 4u);
+}
+
+/* Starts every load at once, so that they are under way while activations are staged. */
+FN void fetch_block(context cx, work w, uint block_index)
+{
+    UNROLL
+    for (uint tile = 0u; tile < TILES; tile++) {
+        uint row = tile_row(cx, w, tile);
+        address at = tile_at(cx, row, block_index);
+        UNROLL
+        for (uint i = 0u; i < BLOCK_QUADS; i++)
+            FETCHED(cx, tile * BLOCK_QUADS + i) = packed_quad(cx, tile == 1u, at, row, i);
+    }
+}
+
+/* The columns under one scale, for TOKENS tokens whose staged blocks are at the quads `at`. */
+FN void multiply_piece(context cx, uint piece, uint at[TOKENS], OUT real sums[MOST_SUMS])
+{
+    uint sub = piece / SUB_SCALES;
+    word quants[TILES * SCALE_WORDS];
+    real scales[TILES];
+    real offsets[TILES];
+
+    UNROLL
+    for (uint tile = 0u; tile < TILES; tile++) {
+        block b;
+        b.cx = cx;
+        b.first_quad = tile * BLOCK_QUADS;
+        UNROLL
+        for (uint i = 0u; i < SCALE_WORDS; i++)
+            quants[tile * SCALE_WORDS + i] = signed_quants(b, sub, piece * SCALE_WORDS % 8u + i);
+        scales[tile] = block_scale(b, piece);
+#if HAS_OFFSET
+        offsets[tile] = block_offset(b, sub);
+#endif
+    }
+    UNROLL
+    for (uint token = 0u; token < TOKENS; token++) {
+        quad first = SHARED128(at[token] + piece * SCALE_WORDS / 4u);
+        quad last = SHARED128(at[token] + (piece + 1u) * SCALE_WORDS / 4u - 1u);
+        UNROLL
+        for (uint tile = 0u; tile < TILES; tile++) {
+            int total = 0;
+            UNROLL
+            for (uint i = 0u; i < SCALE_WORDS; i++)
+                total = dot4(quants[tile * SCALE_WORDS + i], quad_word(i < 4u ? first : last, i % 4u), total);
+            EXACT real scaled = to_real(total) * scales[tile];
+            real sum = multiply_add(scaled, staged_value(cx, at[token], STAGED_SCALES + sub), sums[token * TILES + tile]);
+#if HAS_OFFSET
+            sum = multiply_add(offsets[tile], staged_value(cx, at[token], STAGED_SUMS + sub), sum);
+#endif
+            sums[token * TILES + tile] = sum;
+        }
+    }
+}
+
+FN void multiply_block(context cx, work w, uint block_index)
+{
+    ROLLED
+    for (uint first = 0u; first < w.tokens; first += TOKENS) {
+        uint at[TOKENS];
+        real sums[MOST_SUMS];
+        UNROLL
+        for (uint i = 0u; i < TOKENS * TILES; i++) {
+            at[i / TILES] = w.staged_at + min(first + i / TILES, w.tokens - 1u) * STAGED_QUADS;
+            sums[i] = 0.0f;
+        }
+        UNROLL
+        for (uint piece = 0u; piece < SUBS * SUB_SCALES; piece++)
+            multiply_piece(cx, piece, at, sums);
+        UNROLL
+        for (uint i = 0u; i < TOKENS * TILES; i++) {
+            if (first + i / TILES < w.tokens)
+                store_sum(cx, w, first + i / TILES, i % TILES, sums[i]);
+        }
+    }
+}
+
+#include "portable/product.h"

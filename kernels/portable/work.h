@@ -1,0 +1,44 @@
+/* A thread's share of the portable product. */
+
+STRUCT(work)
+{
+    uint lanes;
+    uint lane;
+    uint slice;
+    uint first_row; /* of the work-group */
+    uint first_token;
+    uint tokens;
+    uint staged_at;   /* quad of shared memory where the slice's activations start */
+    uint slice_words; /* of one slice's sums */
+};
+
+FN work find_work(context cx)
+{
+    uint pitch = PARAM(P_GROUP_TOKENS);
+    uint token_groups = DIVIDE_UP(PARAM(P_TOKENS), pitch);
+    work w;
+
+    w.lanes = THREADS / PARAM(P_SLICES);
+    w.lane = THREAD_ID % w.lanes;
+    w.slice = THREAD_ID / w.lanes;
+    w.first_row = GROUP_ID / token_groups * w.lanes * (has_flag(cx, FLAG_GATED) ? 1u : TILES);
+    w.first_token = GROUP_ID % token_groups * pitch;
+    w.tokens = min(pitch, PARAM(P_TOKENS) - w.first_token);
+    w.staged_at = w.slice * pitch * STAGED_QUADS;
+    w.slice_words = pitch * TILES * w.lanes;
+    return w;
+}
+
+/* Tile 1 reads the second matrix: the same rows of it if gated, otherwise the next rows. Threads
+ * past the last row repeat it. */
+FN uint tile_row(context cx, work w, uint tile)
+{
+    uint row = w.first_row + w.lane + (has_flag(cx, FLAG_GATED) ? 0u : tile * w.lanes);
+    return min(row, PARAM(P_ROWS) - 1u);
+}
+
+FN void store_sum(context cx, work w, uint token, uint tile, real sum)
+{
+    uint at = w.slice * w.slice_words + (token * TILES + tile) * w.lanes + w.lane;
+    SHARED32(PARAM(P_PARTIALS_AT) * 4u + at) = as_word(sum);
+}

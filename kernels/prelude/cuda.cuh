@@ -1,0 +1,103 @@
+/* The kernel dialect in CUDA C. docs/architecture.md lists what every prelude supplies. */
+#include "launch.h"
+
+typedef unsigned uint;
+typedef uint word;
+typedef float real;
+typedef uint4 quad;
+typedef unsigned long long address;
+
+struct launch_args {
+    char *slots[SLOT_COUNT];
+    uint params[P_COUNT];
+};
+
+struct thread_state {
+    const launch_args *args;
+    quad fetched[FETCHED_QUADS];
+};
+typedef thread_state *context;
+
+extern __shared__ __align__(128) quad shared_memory[];
+
+#define FN static __device__ __forceinline__
+#define STRUCT(name) typedef struct name name; struct name
+#define OUT
+#define EXACT
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+#define THREAD_ID threadIdx.x
+#define GROUP_ID blockIdx.x
+#define group_barrier() __syncthreads()
+#define PARAM(index) (cx->args->params[index])
+#define FETCHED(cx, index) ((cx)->fetched[index])
+
+#define BYTES_AT(slot, at) (cx->args->slots[slot] + (at))
+#define LOAD16(slot, at) ((uint) * (const unsigned short *)BYTES_AT(slot, at))
+#define LOAD32(slot, at) (*(const uint *)BYTES_AT(slot, at))
+#define LOAD128(slot, at) (*(const quad *)BYTES_AT(slot, at))
+/* Non-coherent loads may move above await_inputs(), so only packed weights use them. */
+#define LOAD_PACKED(slot, at) __ldg((const quad *)BYTES_AT(slot, at))
+#define STORE16(slot, at, value) (*(unsigned short *)BYTES_AT(slot, at) = (value))
+#define STORE32(slot, at, value) (*(uint *)BYTES_AT(slot, at) = (value))
+#define STORE128(slot, at, value) (*(quad *)BYTES_AT(slot, at) = (value))
+#define SHARED32(index) (((uint *)shared_memory)[index])
+#define SHARED128(index) (shared_memory[index])
+
+#define to_address(value) ((address)(value))
+#define to_real(value) ((real)(value))
+#define to_int(value) ((int)(value))
+#define to_word(value) ((word)(value))
+#define as_real(value) __uint_as_float(value)
+#define as_word(value) __float_as_uint(value)
+#define make_quad make_uint4
+#define multiply_add __fmaf_rn
+#define exact_divide __fdiv_rn
+#define quick_divide __fdividef
+#define square_root __fsqrt_rn
+#define lane_xor(value, mask) __shfl_xor_sync(0xFFFFFFFFu, value, mask)
+#define dot4(a, b, sum) __dp4a((int)(a), (int)(b), sum)
+
+FN real half_value(word bits, uint index)
+{
+    real value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((unsigned short)(bits >> (16u * index))));
+    return value;
+}
+#define half_weight half_value
+
+#define HAS_BYTE_PERMUTE
+#define byte_permute __byte_perm
+/* A permute has room for one constant. This one is hidden from the compiler, so that it stays in a
+ * register and the selector need not be loaded into one each time. */
+#define TWO_TO_23_BITS (0x4B000000u | (gridDim.z >> 1))
+
+/* With dependent launch a kernel starts once the one before it has released it. Until
+ * await_inputs() it may read packed weights and nothing else, and write nothing global. Releasing
+ * any earlier than that lets waiting kernels pile up unevenly on the multiprocessors. */
+FN void release_successor()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+FN void await_inputs()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+    release_successor();
+}
+
+#include "prelude/scalar.h"
+
+FN void run(context cx);
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1) entry(const launch_args args)
+{
+    thread_state state;
+    state.args = &args;
+    run(&state);
+}

@@ -1,0 +1,123 @@
+/* The kernel dialect in GLSL. docs/architecture.md lists what every prelude supplies. */
+#extension GL_EXT_control_flow_attributes : require
+#if HAS_DOT
+#extension GL_EXT_spirv_intrinsics : require
+#endif
+#if HAS_SHUFFLE
+#extension GL_KHR_shader_subgroup_basic : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#endif
+#include "launch.h"
+
+#define word uint
+#define real float
+#define quad uvec4
+#define address uint /* the planner keeps every binding under 2 GiB */
+#define context uint /* buffers and parameters are globals here */
+
+/* clang-format off */
+layout(local_size_x_id = C_THREADS) in;
+layout(constant_id = C_SHARED_QUADS) const uint SHARED_QUADS = 1u;
+layout(constant_id = C_TILES) const uint TILES = 1u;
+layout(constant_id = C_TOKENS) const uint TOKENS = 1u;
+layout(constant_id = C_LAYOUT) const uint LAYOUT = 0u;
+layout(constant_id = C_FUSED) const uint FUSED = 0u;
+#define THREADS gl_WorkGroupSize.x
+
+layout(push_constant) uniform launch_args {
+    uint offsets[SLOT_COUNT]; /* what is left after aligning each descriptor's offset */
+    uint first_group;
+    uint params[P_COUNT];
+} args;
+
+layout(binding = 0) readonly buffer word_input { uint at[]; } words_in[SLOT_COUNT];
+layout(binding = 0) readonly buffer quad_input { uvec4 at[]; } quads_in[SLOT_COUNT];
+layout(binding = 0) buffer word_output { uint at[]; } words_out[SLOT_COUNT];
+layout(binding = 0) buffer quad_output { uvec4 at[]; } quads_out[SLOT_COUNT];
+shared uvec4 shared_memory[SHARED_QUADS];
+uvec4 fetched[FETCHED_QUADS];
+
+#if HAS_DOT
+/* OpSDot on packed bytes, which glslang 12 has no extension for. */
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
+int packed_dot(uint a, uint b, spirv_literal int format);
+#define dot4(a, b, sum) (packed_dot(a, b, 0) + (sum))
+#endif
+/* clang-format on */
+
+#define FN
+#define STRUCT(name) struct name
+#define OUT inout
+#define EXACT precise
+#define UNROLL [[unroll]]
+#define ROLLED [[dont_unroll]]
+
+#if HAS_SHUFFLE
+/* Vulkan does not say which local ids share a subgroup, so threads are numbered by subgroup. */
+#define THREAD_ID (gl_SubgroupID * (THREADS / gl_NumSubgroups) + gl_SubgroupInvocationID)
+#define lane_xor subgroupShuffleXor
+#else
+#define THREAD_ID gl_LocalInvocationID.x
+#endif
+#define GROUP_ID (args.first_group + gl_WorkGroupID.x)
+#define group_barrier() barrier()
+#define PARAM(index) (args.params[index])
+#define FETCHED(cx, index) fetched[index]
+
+#define BYTE_OF(slot, byte) (args.offsets[slot] + (byte))
+#define HALF_SHIFT(slot, byte) ((BYTE_OF(slot, byte) & 2u) * 8u)
+#define OUTPUT_WORD(slot, byte) words_out[slot].at[BYTE_OF(slot, byte) / 4u]
+#define LOAD32(slot, byte) words_in[slot].at[BYTE_OF(slot, byte) / 4u]
+#define LOAD16(slot, byte) ((LOAD32(slot, byte) >> HALF_SHIFT(slot, byte)) & 0xFFFFu)
+#define LOAD128(slot, byte) quads_in[slot].at[BYTE_OF(slot, byte) / 16u]
+/* Packed weights start their buffer, and leaving the offset out lets drivers fold addresses. */
+#define LOAD_PACKED(slot, byte) quads_in[slot].at[(byte) / 16u]
+#define STORE32(slot, byte, value) OUTPUT_WORD(slot, byte) = (value)
+#define STORE128(slot, byte, value) quads_out[slot].at[BYTE_OF(slot, byte) / 16u] = (value)
+/* 16-bit storage is optional in Vulkan, and another thread may own the word's other half. */
+#define STORE16(slot, byte, value)                                                                 \
+    (atomicAnd(OUTPUT_WORD(slot, byte), ~(0xFFFFu << HALF_SHIFT(slot, byte))),                     \
+     atomicOr(OUTPUT_WORD(slot, byte), (value) << HALF_SHIFT(slot, byte)))
+#define SHARED32(index) shared_memory[(index) / 4u][(index) % 4u]
+#define SHARED128(index) shared_memory[index]
+
+#define to_address uint
+#define to_real float
+#define to_int int
+#define to_word uint
+#define as_real uintBitsToFloat
+#define as_word floatBitsToUint
+#define make_quad uvec4
+#define quick_divide(a, b) ((a) / (b))
+#define square_root sqrt
+#define await_inputs()
+#define release_successor()
+
+real multiply_add(real a, real b, real c)
+{
+    precise real result = fma(a, b, c);
+    return result;
+}
+
+/* A device may flush F16 subnormals. That is within the bound for a weight, but not for a scale. */
+real half_weight(word bits, uint index)
+{
+    return unpackHalf2x16(bits)[index];
+}
+
+real half_value(word bits, uint index)
+{
+    word part = bits >> (16u * index);
+    word subnormal = as_word(to_real(part & 0x3FFu) / 16777216.0f) | ((part & 0x8000u) << 16u);
+    return (part & 0x7C00u) == 0u ? as_real(subnormal) : half_weight(bits, index);
+}
+
+#include "prelude/scalar.h"
+#include "math/divide.h"
+
+void run(context cx);
+
+void main()
+{
+    run(0u);
+}
