@@ -1,0 +1,200 @@
+/* The CPU: host memory, and kernels that have run by the time submit() returns. */
+#include "catalog.h"
+
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#define HUGE_PAGE ((size_t)2 << 20)
+#define MAX_THREADS 1024u
+#define CHUNKS_PER_THREAD 8u /* enough to even out a slow core, few enough to stream memory */
+
+typedef struct cpu_state {
+    uint32_t threads;
+} cpu_state;
+
+typedef struct cpu_kernel {
+    qg_cpu_kernel *run;
+    uint32_t layout;
+} cpu_kernel;
+
+static qg_status cpu_count(uint32_t *devices)
+{
+    *devices = 1;
+    return QG_OK;
+}
+
+#ifdef __x86_64__
+/* __builtin_cpu_supports also asks whether the system saves the registers. */
+static void describe_processor(qg_traits *traits)
+{
+    unsigned brand[13] = {0};
+    unsigned leaf[4] = {0};
+
+    for (size_t i = 0; i < 3; i++)
+        __get_cpuid(0x80000002 + (unsigned)i, &brand[4 * i], &brand[4 * i + 1], &brand[4 * i + 2], &brand[4 * i + 3]);
+    snprintf(traits->description, sizeof traits->description, "%s", (const char *)brand);
+    __get_cpuid(1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (leaf[2] & bit_F16C))
+        traits->features |= QG_HAS_AVX2;
+    if (traits->features && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni"))
+        traits->features |= QG_HAS_AVX512_VNNI;
+}
+#else
+static void describe_processor(qg_traits *traits)
+{
+    snprintf(traits->description, sizeof traits->description, "host processor");
+}
+#endif
+
+static qg_status cpu_describe(uint32_t index, qg_traits *traits)
+{
+    (void)index;
+    *traits = (qg_traits){
+        .units = (uint32_t)omp_get_max_threads(),
+        .max_binding = INT64_MAX,
+        .max_allocation = INT64_MAX,
+        .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
+    };
+    describe_processor(traits);
+    return QG_OK;
+}
+
+static qg_status cpu_open(const qg_open_request *request, qg_traits *traits, void **state)
+{
+    if (request->threads > MAX_THREADS)
+        return QG_FAIL(QG_INVALID, "threads is %u, and the limit is %u", request->threads, MAX_THREADS);
+    QG_TRY(cpu_describe(request->index, traits));
+    if (request->threads)
+        traits->units = request->threads;
+
+    cpu_state *cpu = malloc(sizeof *cpu);
+    if (!cpu)
+        return QG_OUT_OF_HOST_MEMORY();
+    cpu->threads = traits->units;
+    *state = cpu;
+    return QG_OK;
+}
+
+static qg_status cpu_wrap(void *state, void *native, uint64_t bytes, qg_memory *memory)
+{
+    (void)state;
+    *memory = (qg_memory){.handle = native, .bytes = bytes, .origin = (uintptr_t)native};
+    return QG_OK;
+}
+
+static qg_status cpu_allocate(void *state, uint64_t bytes, qg_memory *memory)
+{
+    void *pointer = NULL;
+
+    if (posix_memalign(&pointer, bytes >= HUGE_PAGE ? HUGE_PAGE : 64, bytes) != 0)
+        return QG_FAIL(QG_NO_MEMORY, "out of host memory for %zu bytes", (size_t)bytes);
+    if (bytes >= HUGE_PAGE) /* with small pages, streaming weights misses the TLB */
+        madvise(pointer, bytes, MADV_HUGEPAGE);
+    return cpu_wrap(state, pointer, bytes, memory);
+}
+
+static void cpu_release(void *state, qg_memory *memory, bool is_wrapped)
+{
+    (void)state;
+    if (!is_wrapped)
+        free(memory->handle);
+}
+
+static char *host_address(qg_binding binding)
+{
+    return (char *)binding.memory->handle + binding.offset;
+}
+
+static qg_status cpu_write(void *state, void *stream, qg_binding target, const void *source)
+{
+    (void)state, (void)stream;
+    memmove(host_address(target), source, target.bytes);
+    return QG_OK;
+}
+
+static qg_status cpu_read(void *state, void *stream, qg_binding source, void *target)
+{
+    (void)state, (void)stream;
+    memmove(target, host_address(source), source.bytes);
+    return QG_OK;
+}
+
+static qg_status cpu_finish(void *state, void *stream)
+{
+    (void)state, (void)stream;
+    return QG_OK;
+}
+
+static qg_status cpu_build(void *state, const qg_kernel_spec *spec, void **kernel)
+{
+    (void)state;
+    for (const qg_cpu_entry *entry = qg_cpu_kernels; entry->name; entry++) {
+        if (entry->features != spec->features || strcmp(entry->name, spec->name) != 0 ||
+            strcmp(entry->decoder, spec->decoder ? spec->decoder : "") != 0)
+            continue;
+        cpu_kernel *found = malloc(sizeof *found);
+        if (!found)
+            return QG_OUT_OF_HOST_MEMORY();
+        *found = (cpu_kernel){entry->run, spec->constants[C_LAYOUT]};
+        *kernel = found;
+        return QG_OK;
+    }
+    return QG_FAIL(QG_UNSUPPORTED, "the library holds no CPU kernel %s", spec->name);
+}
+
+static void cpu_discard(void *state, void *kernel)
+{
+    (void)state;
+    free(kernel);
+}
+
+/* Every thread of the team calls this, and leaves when the launch is complete. */
+static void share_launch(const qg_launch *launch, uint32_t threads)
+{
+    const cpu_kernel *kernel = launch->kernel;
+    qg_cpu_args args = {.params = launch->params, .layout = kernel->layout};
+    uint64_t chunks = QG_MIN(launch->groups, threads * (launch->threads ? launch->threads : CHUNKS_PER_THREAD));
+
+    for (size_t slot = 0; slot < SLOT_COUNT; slot++)
+        args.slots[slot] = host_address(launch->slots[slot]);
+#pragma omp for schedule(dynamic)
+    for (uint64_t chunk = 0; chunk < chunks; chunk++)
+        kernel->run(&args, (uint32_t)(launch->groups * chunk / chunks),
+                    (uint32_t)(launch->groups * (chunk + 1) / chunks));
+}
+
+static qg_status cpu_submit(void *state, void *stream, const qg_launch *launches, size_t count)
+{
+    uint32_t threads = ((const cpu_state *)state)->threads;
+
+    (void)stream;
+#pragma omp parallel num_threads(threads)
+    for (size_t i = 0; i < count; i++)
+        share_launch(&launches[i], threads);
+    return QG_OK;
+}
+
+const qg_backend qg_cpu_backend = {
+    .name = "cpu",
+    .count = cpu_count,
+    .describe = cpu_describe,
+    .open = cpu_open,
+    .close = free,
+    .allocate = cpu_allocate,
+    .wrap = cpu_wrap,
+    .release = cpu_release,
+    .write = cpu_write,
+    .read = cpu_read,
+    .finish = cpu_finish,
+    .build = cpu_build,
+    .discard = cpu_discard,
+    .submit = cpu_submit,
+};

@@ -1,0 +1,3 @@
+/* volk is distributed as source. */
+#define VOLK_IMPLEMENTATION
+#include <volk.h>
