@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.22)
+project(quadriga VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "LLM decode kernels for CUDA, OpenCL, Vulkan and the CPU")
+
+option(QUADRIGA_TOOLS "Build the quadriga command (needs Jansson)" ${PROJECT_IS_TOP_LEVEL})
+option(QUADRIGA_TESTS "Build the test suite (needs CMocka)" ${PROJECT_IS_TOP_LEVEL})
+option(QUADRIGA_OPENCL "Build the OpenCL backend where its headers exist" ON)
+option(QUADRIGA_VULKAN "Build the Vulkan backend where its headers and glslang exist" ON)
+option(QUADRIGA_WERROR "Treat warnings as errors" OFF)
+set(QUADRIGA_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+# Contraction would let the compiler round one batch size differently from another.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wvla
+                    -Wno-missing-field-initializers $<$<BOOL:${QUADRIGA_WERROR}>:-Werror>)
+if(QUADRIGA_SANITIZE)
+  add_compile_options(-fsanitize=${QUADRIGA_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${QUADRIGA_SANITIZE})
+endif()
+
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+
+include(cmake/Library.cmake)
+if(QUADRIGA_TOOLS)
+  find_package(PkgConfig REQUIRED)
+  add_subdirectory(tools)
+  add_subdirectory(bench)
+  if(QUADRIGA_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+  endif()
+endif()

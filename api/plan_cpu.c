@@ -1,0 +1,24 @@
+/* Geometry of the CPU products. */
+#include "cpu/kernel.h"
+#include "objects.h"
+
+#define STAGED_CACHE_BYTES (640u << 10) /* an item's activations should stay in a core's L2 cache */
+#define TOKEN_STEP 8u                   /* what the widest pass takes */
+
+static void plan_cpu(const qg_product_shape *shape, qg_step *step)
+{
+    uint32_t fitting = STAGED_CACHE_BYTES / (shape->blocks * shape->staged_bytes) / TOKEN_STEP * TOKEN_STEP;
+    uint32_t most = QG_MIN(QG_MAX(fitting, 2 * TOKEN_STEP), QG_CPU_ITEM_TOKENS);
+    uint32_t tokens = QG_ROUND_UP(DIVIDE_UP(shape->tokens, DIVIDE_UP(shape->tokens, most)), TOKEN_STEP);
+    uint32_t item_rows = shape->tile_rows * (shape->is_gated ? 1 : QG_CPU_ITEM_TILES);
+
+    step->launch.params[P_GROUP_TOKENS] = tokens;
+    step->launch.groups = DIVIDE_UP(shape->rows, item_rows) * DIVIDE_UP(shape->tokens, tokens);
+}
+
+const qg_family qg_cpu_family = {
+    .run_words = 1,
+    .q8 = {"stage_q8", "product_q8", sizeof(qg_cpu_staged_q8) + sizeof(float)},
+    .unquantized = {"stage_float", "product_float", sizeof(qg_cpu_staged_float) + sizeof(float)},
+    .plan = plan_cpu,
+};

@@ -1,0 +1,64 @@
+#include "objects.h"
+
+#define PLAIN_THREADS 128u
+#define LANE_FEATURES (QG_HAS_DOT | QG_HAS_SHUFFLE)
+
+/* A device uses the first of its backend's rows that it has the features for. */
+static const qg_variant variants[] = {
+    {"tensor-bulk", &qg_cuda_backend, LANE_FEATURES | QG_HAS_TENSOR | QG_HAS_BULK_COPY, GPU_TILE_ROWS, &qg_tensor_family},
+    {"tensor", &qg_cuda_backend, LANE_FEATURES | QG_HAS_TENSOR, GPU_TILE_ROWS, &qg_tensor_family},
+    {"dp4a", &qg_cuda_backend, LANE_FEATURES, GPU_TILE_ROWS, &qg_portable_family},
+
+    {"dot-shuffle", &qg_vulkan_backend, LANE_FEATURES, GPU_TILE_ROWS, &qg_portable_family},
+    {"shuffle", &qg_vulkan_backend, QG_HAS_SHUFFLE, GPU_TILE_ROWS, &qg_portable_family},
+    {"basic", &qg_vulkan_backend, 0, GPU_TILE_ROWS, &qg_portable_family},
+
+    {"dot-shuffle", &qg_opencl_backend, LANE_FEATURES, GPU_TILE_ROWS, &qg_portable_family},
+    {"dot", &qg_opencl_backend, QG_HAS_DOT, GPU_TILE_ROWS, &qg_portable_family},
+    {"shuffle", &qg_opencl_backend, QG_HAS_SHUFFLE, GPU_TILE_ROWS, &qg_portable_family},
+    {"basic", &qg_opencl_backend, 0, GPU_TILE_ROWS, &qg_portable_family},
+
+    {"avx512", &qg_cpu_backend, QG_HAS_AVX512_VNNI, 16, &qg_cpu_family},
+    {"avx2", &qg_cpu_backend, QG_HAS_AVX2, 8, &qg_cpu_family},
+    {"plain", &qg_cpu_backend, 0, 4, &qg_cpu_family},
+};
+
+const qg_variant *qg_next_variant(const qg_backend *backend, const qg_traits *traits, const qg_variant *previous)
+{
+    for (const qg_variant *row = previous ? previous + 1 : variants; row < variants + QG_COUNT(variants); row++) {
+        if (row->backend == backend && (row->features & ~traits->features) == 0)
+            return row;
+    }
+    return NULL;
+}
+
+qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const char *name)
+{
+    qg_step step = {.spec = {.name = name, .features = variant->features}};
+
+    if (variant->family == &qg_cpu_family)
+        return step;
+    step.spec.features = (variant->features & LANE_FEATURES) | (traits->features & QG_HAS_INLINE_PTX);
+    step.launch.threads = PLAIN_THREADS;
+    while (step.launch.threads > traits->max_threads)
+        step.launch.threads /= 2;
+    step.spec.constants[C_THREADS] = step.launch.threads;
+    step.spec.constants[C_SHARED_QUADS] = 1;
+    step.spec.constants[C_TILES] = 1;
+    step.spec.constants[C_TOKENS] = 1;
+    return step;
+}
+
+void qg_spread_over_x(const qg_variant *variant, uint32_t tokens, uint32_t cols, qg_step *step)
+{
+    uint64_t parts = (uint64_t)tokens * (cols / SUB_COLS) * (variant->features & QG_HAS_SHUFFLE ? 4 : 1);
+
+    step->launch.params[P_TOKENS] = tokens;
+    step->launch.params[P_BLOCKS] = DIVIDE_UP(cols, BLOCK_COLS);
+    if (variant->family == &qg_cpu_family) {
+        step->launch.groups = tokens * step->launch.params[P_BLOCKS];
+        step->launch.threads = 1;
+    } else {
+        step->launch.groups = (uint32_t)DIVIDE_UP(parts, step->launch.threads);
+    }
+}

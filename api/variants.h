@@ -1,0 +1,60 @@
+/* The kernel families, and which devices run each. */
+#ifndef QG_VARIANTS_H
+#define QG_VARIANTS_H
+#include "backend.h"
+
+#define QG_MAX_VARIANTS 4
+
+typedef struct qg_step qg_step;
+typedef struct qg_format qg_format;
+
+/* All that the geometry of a product may depend on. */
+typedef struct qg_product_shape {
+    const qg_traits *traits;
+    const qg_format *format;
+    uint32_t tile_rows;
+    uint32_t rows;
+    uint32_t blocks;
+    uint32_t tokens;
+    uint32_t layout;
+    uint32_t staged_bytes; /* of one token's block */
+    bool is_q8;
+    bool is_gated;
+    bool may_fuse; /* whether the product may stage its own activations */
+} qg_product_shape;
+
+typedef struct qg_kernel_pair {
+    const char *stage;
+    const char *product;
+    uint32_t staged_bytes;
+} qg_kernel_pair;
+
+typedef struct qg_family {
+    uint32_t run_words; /* that a row has on end inside a tile */
+    qg_kernel_pair q8;
+    qg_kernel_pair unquantized;
+    bool (*takes)(const qg_format *format, size_t rows, bool is_aligned); /* NULL if it takes all weights */
+    /* Sets a product's constants and geometry, and C_FUSED if it needs no stage before it. */
+    void (*plan)(const qg_product_shape *shape, qg_step *step);
+} qg_family;
+
+typedef struct qg_variant {
+    const char *name;
+    const qg_backend *backend;
+    uint32_t features; /* that it needs */
+    uint32_t tile_rows;
+    const qg_family *family;
+} qg_variant;
+
+extern const qg_family qg_tensor_family, qg_portable_family, qg_cpu_family;
+
+/* The device's next variant after `previous`, which may be NULL; NULL after the last. */
+const qg_variant *qg_next_variant(const qg_backend *backend, const qg_traits *traits, const qg_variant *previous);
+
+/* A step of a kernel that every variant of the backend has. */
+qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const char *name);
+
+/* Sizes a step of a kernel that reads x: a block to a CPU item, a part of a sub-block to a thread. */
+void qg_spread_over_x(const qg_variant *variant, uint32_t tokens, uint32_t cols, qg_step *step);
+
+#endif

@@ -1,0 +1,123 @@
+# Builds kernels/ into the library: as text for NVRTC and OpenCL, as SPIR-V for Vulkan, and as
+# machine code for each CPU vector layer. Every header in kernels/formats is a decoder.
+
+set(kernels ${PROJECT_SOURCE_DIR}/kernels)
+set(generated ${PROJECT_BINARY_DIR}/kernels)
+file(GLOB_RECURSE gpu_files CONFIGURE_DEPENDS RELATIVE ${kernels} ${kernels}/*)
+list(FILTER gpu_files EXCLUDE REGEX "^cpu/")
+list(TRANSFORM gpu_files PREPEND ${kernels}/ OUTPUT_VARIABLE gpu_paths)
+file(GLOB decoders RELATIVE ${kernels}/formats ${kernels}/formats/*.h)
+list(TRANSFORM decoders REPLACE "\\.h$" "")
+
+# Kernels built once, and those built for each decoder.
+set(plain_kernels stage_q8 stage_float encode_q8_1 scan)
+foreach(decoder ${decoders})
+  file(CONFIGURE OUTPUT ${generated}/${decoder}/format.h CONTENT "#include \"formats/${decoder}.h\"\n")
+  file(STRINGS ${kernels}/formats/${decoder}.h is_dense REGEX "define DENSE_BYTES")
+  set(${decoder}_kernels product_float)
+  if(NOT is_dense)
+    list(APPEND ${decoder}_kernels product_q8)
+  endif()
+endforeach()
+
+function(embed_files table folder)
+  list(TRANSFORM ARGN PREPEND ${folder}/ OUTPUT_VARIABLE paths)
+  file(CONFIGURE OUTPUT ${generated}/${table}.list CONTENT "${ARGN}")
+  add_custom_command(
+    OUTPUT ${generated}/${table}.c
+    COMMAND ${CMAKE_COMMAND} -DTABLE=${table} -DFOLDER=${folder} -DGENERATED=${generated} -P
+            ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    DEPENDS ${paths} ${generated}/${table}.list ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    VERBATIM)
+  target_sources(quadriga_objects PRIVATE ${generated}/${table}.c)
+endfunction()
+
+embed_files(qg_kernel_sources ${kernels} ${gpu_files})
+
+# features: 1 is QG_HAS_DOT and 2 is QG_HAS_SHUFFLE.
+function(add_shader kernel decoder)
+  set(wrapper ${generated}/${kernel}.comp)
+  file(CONFIGURE OUTPUT ${wrapper} CONTENT "#version 450
+#extension GL_GOOGLE_include_directive : require
+#include \"prelude/vulkan.glsl\"
+#include \"portable/${kernel}.h\"
+")
+  set(feature_sets 0)
+  if(kernel MATCHES "q8")
+    set(feature_sets 0 2 3)
+  elseif(kernel MATCHES "float")
+    set(feature_sets 0 2)
+  endif()
+  foreach(features ${feature_sets})
+    math(EXPR has_dot "${features} % 2")
+    math(EXPR has_shuffle "${features} / 2")
+    set(module ${kernel}.${decoder}.${features})
+    add_custom_command(
+      OUTPUT ${generated}/spirv/${module}
+      COMMAND ${GLSLANG} --quiet --target-env vulkan1.1 -g0 -DHAS_DOT=${has_dot}
+              -DHAS_SHUFFLE=${has_shuffle} -I${kernels} -I${generated}/${decoder} -o
+              ${generated}/spirv/${module} ${wrapper}
+      DEPENDS ${gpu_paths} ${wrapper}
+      VERBATIM)
+    list(APPEND modules ${module})
+  endforeach()
+  set(modules ${modules} PARENT_SCOPE)
+endfunction()
+
+if(with_vulkan)
+  file(MAKE_DIRECTORY ${generated}/spirv)
+  set(modules)
+  foreach(kernel ${plain_kernels})
+    add_shader(${kernel} "")
+  endforeach()
+  foreach(decoder ${decoders})
+    foreach(kernel ${${decoder}_kernels})
+      add_shader(${kernel} ${decoder})
+    endforeach()
+  endforeach()
+  embed_files(qg_spirv_modules ${generated}/spirv ${modules})
+endif()
+
+set(layers plain)
+set(plain_feature 0)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND layers avx2 avx512)
+  set(avx2_feature QG_HAS_AVX2)
+  set(avx2_options -mavx2 -mfma -mf16c)
+  set(avx512_feature QG_HAS_AVX512_VNNI)
+  set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+endif()
+
+# One translation unit: a vector layer, then a template that defines the kernels named last.
+function(add_cpu_unit layer decoder template)
+  set(source ${generated}/${decoder}/${layer}.c)
+  file(CONFIGURE OUTPUT ${source} CONTENT "#define KERNEL_NAME(name) qg_##name##_${decoder}_${layer}
+#include \"cpu/${layer}.h\"
+#include \"cpu/${template}.h\"
+")
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${${layer}_options};-O2"
+                                                   INCLUDE_DIRECTORIES ${generated}/${decoder})
+  target_sources(quadriga_objects PRIVATE ${source})
+  foreach(kernel ${ARGN})
+    set(symbol qg_${kernel}_${decoder}_${layer})
+    string(APPEND declarations "qg_cpu_kernel ${symbol};\n")
+    string(APPEND rows "    {\"${kernel}\", \"${decoder}\", ${${layer}_feature}, ${symbol}},\n")
+  endforeach()
+  set(declarations "${declarations}" PARENT_SCOPE)
+  set(rows "${rows}" PARENT_SCOPE)
+endfunction()
+
+set(declarations "")
+set(rows "")
+foreach(layer ${layers})
+  add_cpu_unit(${layer} "" plain_kernels ${plain_kernels})
+  foreach(decoder ${decoders})
+    add_cpu_unit(${layer} ${decoder} product ${${decoder}_kernels})
+  endforeach()
+endforeach()
+file(CONFIGURE OUTPUT ${generated}/qg_cpu_kernels.c CONTENT "#include \"catalog.h\"
+${declarations}const qg_cpu_entry qg_cpu_kernels[] = {
+${rows}    {0},
+};
+")
+target_sources(quadriga_objects PRIVATE ${generated}/qg_cpu_kernels.c)
