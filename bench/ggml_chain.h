@@ -1,0 +1,41 @@
+/* The same chain of projections as tools/harness/chain.h, in ggml. */
+#ifndef BENCH_GGML_CHAIN_H
+#define BENCH_GGML_CHAIN_H
+#include <ggml-backend.h>
+
+#include "harness/chain.h"
+
+/* Every copy of a trial's weights, in one kind of ggml buffer. */
+typedef struct peer_weights {
+    struct ggml_context *context;
+    ggml_backend_buffer_t buffer;
+    size_t copies;
+    struct ggml_tensor *tensors[MOST_COPIES][2];
+} peer_weights;
+
+typedef struct peer_graph {
+    ggml_backend_t backend;
+    struct ggml_context *context;
+    ggml_backend_buffer_t buffer;
+    struct ggml_cgraph *graph;
+    struct ggml_tensor *y;
+} peer_graph;
+
+/* The backend that stands against ours: CUDA stands against OpenCL too. NULL if it is missing. */
+ggml_backend_t peer_open(const qg_device_info *ours);
+
+/* The CPU's repacking buffer type, or NULL. */
+ggml_backend_buffer_type_t peer_repacking(ggml_backend_t backend);
+
+/* False if the backend cannot multiply these weights from this kind of buffer. */
+bool peer_load(ggml_backend_t backend, ggml_backend_buffer_type_t kind, const trial *t, size_t copies, peer_weights *w);
+void peer_unload(peer_weights *w);
+
+void peer_build(ggml_backend_t backend, const peer_weights *w, const trial *t, bool may_fuse, peer_graph *g);
+qg_status peer_run(void *graph);
+void peer_free(peer_graph *g);
+
+/* The relative difference of its result from ours. */
+double peer_difference(const peer_graph *g, const trial *t, const outcome *ours);
+
+#endif

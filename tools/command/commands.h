@@ -1,0 +1,10 @@
+/* Each command returns its exit code. */
+#ifndef TOOLS_COMMANDS_H
+#define TOOLS_COMMANDS_H
+#include "options.h"
+
+int run_devices(const options *o);
+int run_bench(const options *o);
+int run_check(const options *o);
+
+#endif
