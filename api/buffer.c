@@ -62,17 +62,20 @@ void qg_buffer_free(qg_buffer *buffer)
     qg_destroy((qg_object *)buffer);
 }
 
-static qg_status check_range(const qg_queue *queue, const qg_buffer *buffer, size_t offset, size_t bytes, qg_binding *range)
+static qg_status check_range(const qg_queue *queue, const qg_buffer *buffer, size_t offset,
+                             size_t bytes, qg_binding *range)
 {
     qg_region region;
 
     QG_REQUIRE(queue);
-    QG_TRY(qg_check_bytes(queue->object.device, "buffer", (qg_view){(qg_buffer *)buffer, .offset = offset}, 1, bytes, 1, &region));
+    QG_TRY(qg_check_bytes(queue->object.device, "buffer",
+                          (qg_view){(qg_buffer *)buffer, .offset = offset}, 1, bytes, 1, &region));
     *range = qg_bind_rows(&region, 0, 1);
     return QG_OK;
 }
 
-qg_status qg_buffer_write(qg_queue *queue, qg_buffer *buffer, size_t offset, const void *source, size_t bytes)
+qg_status qg_buffer_write(qg_queue *queue, qg_buffer *buffer, size_t offset, const void *source,
+                          size_t bytes)
 {
     qg_binding range;
 
@@ -81,10 +84,12 @@ qg_status qg_buffer_write(qg_queue *queue, qg_buffer *buffer, size_t offset, con
     if (bytes == 0)
         return QG_OK;
     QG_REQUIRE(source);
-    return queue->object.device->backend->write(queue->object.device->state, queue->stream, range, source);
+    return queue->object.device->backend->write(queue->object.device->state, queue->stream, range,
+                                                source);
 }
 
-qg_status qg_buffer_read(qg_queue *queue, const qg_buffer *buffer, size_t offset, void *target, size_t bytes)
+qg_status qg_buffer_read(qg_queue *queue, const qg_buffer *buffer, size_t offset, void *target,
+                         size_t bytes)
 {
     qg_binding range;
 
@@ -93,7 +98,8 @@ qg_status qg_buffer_read(qg_queue *queue, const qg_buffer *buffer, size_t offset
     if (bytes == 0)
         return QG_OK;
     QG_REQUIRE(target);
-    return queue->object.device->backend->read(queue->object.device->state, queue->stream, range, target);
+    return queue->object.device->backend->read(queue->object.device->state, queue->stream, range,
+                                               target);
 }
 
 static qg_status scan(qg_queue *queue, qg_buffer *buffer, size_t offset, size_t bytes)

@@ -23,7 +23,8 @@ static qg_status convert(qg_queue *queue, const qg_convert_params *params, size_
         return QG_FAIL(QG_UNSUPPORTED, "y cannot be of type %s", qg_type_name(p.y.type));
     QG_TRY(qg_check_apart(&y, &x));
 
-    uint64_t most = qg_rows_in_reach(device->traits, &y, qg_rows_in_reach(device->traits, &x, MOST_LAUNCH_ELEMENTS / p.cols));
+    uint64_t most = qg_rows_in_reach(
+        device->traits, &y, qg_rows_in_reach(device->traits, &x, MOST_LAUNCH_ELEMENTS / p.cols));
     for (size_t first = 0; first < p.rows; first += most) {
         uint32_t rows = (uint32_t)QG_MIN(most, p.rows - first);
         qg_step step = qg_plain_step(device->variant, device->traits, "encode_q8_1");

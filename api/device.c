@@ -13,7 +13,9 @@ qg_status qg_take_params(void *params, size_t size, const void *given, size_t gi
     memcpy(params, given, QG_MIN(size, given_size));
     for (size_t i = size; i < given_size; i++) {
         if (((const char *)given)[i] != 0)
-            return QG_FAIL(QG_UNSUPPORTED, "params sets a field that is newer than this library (%s)", qg_version());
+            return QG_FAIL(QG_UNSUPPORTED,
+                           "params sets a field that is newer than this library (%s)",
+                           qg_version());
     }
     return QG_OK;
 }
@@ -43,7 +45,8 @@ void qg_destroy(qg_object *object)
 qg_status qg_allocate(qg_device *device, uint64_t bytes, qg_memory *memory)
 {
     if (bytes > device->traits->max_allocation || bytes > device->traits->memory_bytes)
-        return QG_FAIL(QG_NO_MEMORY, "%s cannot allocate %zu bytes at once", device->described.name, (size_t)bytes);
+        return QG_FAIL(QG_NO_MEMORY, "%s cannot allocate %zu bytes at once", device->described.name,
+                       (size_t)bytes);
     return device->backend->allocate(device->state, QG_MAX(bytes, 16), memory);
 }
 
@@ -53,7 +56,8 @@ void qg_release(qg_device *device, qg_memory *memory, bool is_wrapped)
         return;
     for (qg_queue *queue = device->queues; queue && !is_wrapped; queue = queue->next)
         device->backend->finish(device->state, queue->stream);
-    for (qg_object *object = device->newest; object && memory->is_borrowed; object = object->older) {
+    for (qg_object *object = device->newest; object && memory->is_borrowed;
+         object = object->older) {
         if (object->lose_memory)
             object->lose_memory(object, memory);
     }
@@ -96,7 +100,8 @@ static qg_status parse_name(const char *name, qg_described *described, const cha
     const char *rest = name + length;
 
     for (size_t i = 0; i < QG_BACKEND_COUNT; i++) {
-        if (strlen(qg_backends[i]->name) == length && strncmp(qg_backends[i]->name, name, length) == 0)
+        if (strlen(qg_backends[i]->name) == length &&
+            strncmp(qg_backends[i]->name, name, length) == 0)
             described->backend = qg_backends[i];
     }
     size_t digits = *rest == ':' ? strspn(rest + 1, "0123456789") : 0;
@@ -154,11 +159,14 @@ static qg_status open_best(qg_device_params params, qg_device **device)
 
     if (params.context)
         return QG_FAIL(QG_INVALID, "context needs the device's name");
-    params.name = "cuda:0"; /* it ranks first, and trying it first spares loading the other drivers */
+    params.name =
+        "cuda:0"; /* it ranks first, and trying it first spares loading the other drivers */
     if (open_named(&params, device) == QG_OK)
         return QG_OK;
     QG_TRY(qg_device_list_create(&list));
-    for (size_t i = 0; status != QG_OK && qg_device_list_get(list, i) && !qg_device_list_get(list, i)->unavailable; i++) {
+    for (size_t i = 0; status != QG_OK && qg_device_list_get(list, i) &&
+                       !qg_device_list_get(list, i)->unavailable;
+         i++) {
         params.name = qg_device_list_get(list, i)->name;
         status = open_named(&params, device);
     }

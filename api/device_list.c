@@ -14,13 +14,15 @@ static void name_device(qg_described *described, bool has_index)
     const char *backend = described->backend->name;
 
     has_index &= described->backend != &qg_cpu_backend;
-    snprintf(described->name, sizeof described->name, has_index ? "%s:%u" : "%s", backend, described->index);
+    snprintf(described->name, sizeof described->name, has_index ? "%s:%u" : "%s", backend,
+             described->index);
 }
 
 void qg_fill_description(qg_described *described)
 {
     static const char *const feature_names[QG_FEATURE_COUNT] = {
-        "dot", "shuffle", "inline-ptx", "tensor-cores", "bulk-copy", "dependent-launch", "avx2", "avx512-vnni",
+        "dot",       "shuffle",          "inline-ptx", "tensor-cores",
+        "bulk-copy", "dependent-launch", "avx2",       "avx512-vnni",
     };
     const qg_traits *traits = &described->traits;
     bool is_available = described->reason[0] == '\0';
@@ -31,7 +33,8 @@ void qg_fill_description(qg_described *described)
             described->features[count++] = feature_names[bit];
     }
     count = 0;
-    for (const qg_variant *variant = NULL; is_available && (variant = qg_next_variant(described->backend, traits, variant));)
+    for (const qg_variant *variant = NULL;
+         is_available && (variant = qg_next_variant(described->backend, traits, variant));)
         described->variants[count++] = variant->name;
     if (!described->name[0])
         name_device(described, true);

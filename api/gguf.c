@@ -1,4 +1,5 @@
-/* The GGUF reader. Every count is checked against the bytes that remain before it sizes anything. */
+/* The GGUF reader. Every count is checked against the bytes that remain before it sizes anything.
+ */
 #include "quadriga/gguf.h"
 
 #include <errno.h>
@@ -57,7 +58,8 @@ static qg_status take(cursor *c, void *value, size_t bytes)
 
 #define TAKE(c, value) take(c, &(value), sizeof(value))
 
-static qg_status take_count(cursor *c, const char *what, uint64_t limit, size_t item_bytes, size_t *count)
+static qg_status take_count(cursor *c, const char *what, uint64_t limit, size_t item_bytes,
+                            size_t *count)
 {
     uint64_t value = 0;
 
@@ -110,7 +112,8 @@ static qg_status take_number(cursor *c, qg_gguf_kind kind, double *number)
     QG_TRY(take(c, &value, kind_bytes[kind]));
     if (kind == QG_GGUF_F32 || kind == QG_GGUF_F64)
         *number = kind == QG_GGUF_F32 ? value.f32 : value.f64;
-    else if (kind == QG_GGUF_I8 || kind == QG_GGUF_I16 || kind == QG_GGUF_I32 || kind == QG_GGUF_I64)
+    else if (kind == QG_GGUF_I8 || kind == QG_GGUF_I16 || kind == QG_GGUF_I32 ||
+             kind == QG_GGUF_I64)
         *number = (double)((int64_t)(value.whole << spare_bits) >> spare_bits);
     else
         *number = (double)value.whole;
@@ -129,8 +132,10 @@ static qg_status take_value(cursor *c, qg_gguf_kind kind, unsigned depth, qg_ggu
         if (depth == QG_GGUF_MAX_NESTING)
             return DAMAGED("arrays nest deeper than the limit of %u", QG_GGUF_MAX_NESTING);
         QG_TRY(take_kind(c, &value->element_kind));
-        QG_TRY(take_count(c, "an array's length", UINT64_MAX, kind_bytes[value->element_kind], &value->count));
-        bool is_sized = value->element_kind != QG_GGUF_STRING && value->element_kind != QG_GGUF_ARRAY;
+        QG_TRY(take_count(c, "an array's length", UINT64_MAX, kind_bytes[value->element_kind],
+                          &value->count));
+        bool is_sized =
+            value->element_kind != QG_GGUF_STRING && value->element_kind != QG_GGUF_ARRAY;
         if (is_sized)
             c->at += value->count * kind_bytes[value->element_kind];
         for (size_t i = 0; i < value->count && !is_sized; i++)
@@ -178,7 +183,8 @@ static qg_status take_tensor(cursor *c, void *item)
         tensor->dims[axis] = 1;
         if (axis < tensor->rank)
             QG_TRY(TAKE(c, tensor->dims[axis]));
-        if (__builtin_mul_overflow(extent, QG_MAX(tensor->dims[axis], 1), &extent) || extent > SIZE_MAX / 16)
+        if (__builtin_mul_overflow(extent, QG_MAX(tensor->dims[axis], 1), &extent) ||
+            extent > SIZE_MAX / 16)
             return DAMAGED("its dimensions overflow");
         tensor->rows *= axis ? tensor->dims[axis] : 1;
     }
@@ -198,7 +204,8 @@ static qg_status place_tensor(const qg_gguf *file, size_t data_at, qg_gguf_tenso
     if (offset % file->alignment != 0)
         return DAMAGED("its offset %zu breaks the alignment of %zu", offset, file->alignment);
     if (block && tensor->dims[0] % block != 0)
-        return DAMAGED("its rows of %zu are not whole %s blocks", tensor->dims[0], qg_type_name(tensor->type));
+        return DAMAGED("its rows of %zu are not whole %s blocks", tensor->dims[0],
+                       qg_type_name(tensor->type));
     tensor->bytes = tensor->rows * qg_row_bytes(tensor->type, tensor->dims[0]);
     if (offset > room || tensor->bytes > room - offset)
         return DAMAGED("its data runs past the end of the file, which may have been cut short");
@@ -219,12 +226,14 @@ static void *item_at(const table *t, size_t index)
 static void *find_item(const table *t, const char *name)
 {
     const char **key = &name;
-    const char ***found = name ? bsearch(&key, t->by_name, t->count, sizeof *t->by_name, compare_names) : NULL;
+    const char ***found =
+        name ? bsearch(&key, t->by_name, t->count, sizeof *t->by_name, compare_names) : NULL;
 
     return found ? *found : NULL;
 }
 
-static qg_status take_table(cursor *c, const char *what, qg_status (*take_item)(cursor *, void *), table *t)
+static qg_status take_table(cursor *c, const char *what, qg_status (*take_item)(cursor *, void *),
+                            table *t)
 {
     t->items = calloc(t->count + 1, t->item_bytes);
     t->by_name = calloc(t->count + 1, sizeof *t->by_name);
@@ -288,8 +297,10 @@ static qg_status parse(qg_gguf *file)
     file->entries.item_bytes = sizeof(qg_gguf_entry);
     file->tensors.item_bytes = sizeof(qg_gguf_tensor);
     QG_TRY(take_version(&c));
-    QG_TRY(take_count(&c, "the tensor count", QG_GGUF_MAX_TENSORS, SMALLEST_TENSOR, &file->tensors.count));
-    QG_TRY(take_count(&c, "the metadata count", QG_GGUF_MAX_ENTRIES, SMALLEST_ENTRY, &file->entries.count));
+    QG_TRY(take_count(&c, "the tensor count", QG_GGUF_MAX_TENSORS, SMALLEST_TENSOR,
+                      &file->tensors.count));
+    QG_TRY(take_count(&c, "the metadata count", QG_GGUF_MAX_ENTRIES, SMALLEST_ENTRY,
+                      &file->entries.count));
     QG_TRY(take_table(&c, "key", take_entry, &file->entries));
     QG_TRY(find_alignment(file));
     QG_TRY(take_table(&c, "tensor", take_tensor, &file->tensors));

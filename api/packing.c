@@ -35,14 +35,17 @@ static void move_fields(const qg_public_matrix *matrix, const qg_tile *tile)
     size_t present = QG_MIN(room, row_blocks - tile->block * room);
 
     for (size_t row = 0; row < tile->rows; row++) {
-        const char *source = (const char *)matrix->params.data +
-                             ((tile->first_row + row) * row_blocks + tile->block * room) * public_bytes;
+        const char *source =
+            (const char *)matrix->params.data +
+            ((tile->first_row + row) * row_blocks + tile->block * room) * public_bytes;
         char *packed = (char *)(tile->words + row * format->block_words);
-        for (const qg_field *field = format->fields; field < format->fields + 4 && field->bytes; field++) {
+        for (const qg_field *field = format->fields; field < format->fields + 4 && field->bytes;
+             field++) {
             if (field->is_bit_plane && !tile->is_packing)
                 transpose_planes((uint32_t *)packed, present, false);
             for (size_t i = 0; i < present; i++)
-                exchange(tile, packed + i * field->bytes, source + i * public_bytes + field->at, field->bytes);
+                exchange(tile, packed + i * field->bytes, source + i * public_bytes + field->at,
+                         field->bytes);
             if (field->is_bit_plane && tile->is_packing)
                 transpose_planes((uint32_t *)packed, present, true);
             packed += room * field->bytes;
@@ -97,7 +100,8 @@ static const qg_format formats[] = {
 
 const qg_format *qg_next_format(qg_type type, const qg_format *previous)
 {
-    for (const qg_format *row = previous ? previous + 1 : formats; row < formats + QG_COUNT(formats); row++) {
+    for (const qg_format *row = previous ? previous + 1 : formats;
+         row < formats + QG_COUNT(formats); row++) {
         if (row->type == type)
             return row;
     }
@@ -117,29 +121,33 @@ qg_status qg_inspect_matrix(qg_public_matrix *matrix)
 
     matrix->format = qg_next_format(params->type, NULL);
     if (!matrix->format)
-        return QG_FAIL(QG_UNSUPPORTED, "weights of type %s (id %d) are not supported", name, params->type);
+        return QG_FAIL(QG_UNSUPPORTED, "weights of type %s (id %d) are not supported", name,
+                       params->type);
     if (params->rows > QG_MAX_ROWS || params->cols == 0 || params->cols > QG_MAX_COLS)
-        return QG_FAIL(QG_INVALID, "rows x cols is %zu x %zu; rows is at most %zu, and cols from 1 to %zu",
+        return QG_FAIL(QG_INVALID,
+                       "rows x cols is %zu x %zu; rows is at most %zu, and cols from 1 to %zu",
                        params->rows, params->cols, QG_MAX_ROWS, QG_MAX_COLS);
     if (params->cols % qg_type_block(params->type) != 0)
-        return QG_FAIL(QG_INVALID, "cols is %zu, and %s needs a multiple of %zu", params->cols, name,
-                       qg_type_block(params->type));
+        return QG_FAIL(QG_INVALID, "cols is %zu, and %s needs a multiple of %zu", params->cols,
+                       name, qg_type_block(params->type));
     if (params->transposed && matrix->format->move != move_floats)
         return QG_FAIL(QG_INVALID, "transposed is for float weights, not %s", name);
     if (!is_int4 && (params->scales || params->zeros || params->g_idx || params->group_size))
-        return QG_FAIL(QG_INVALID, "scales, zeros, group_size and g_idx are for int4, not %s", name);
+        return QG_FAIL(QG_INVALID, "scales, zeros, group_size and g_idx are for int4, not %s",
+                       name);
 
-    size_t bytes = params->rows * (is_int4 ? DIVIDE_UP(params->cols, 2) : qg_row_bytes(params->type, params->cols));
+    size_t bytes = params->rows * (is_int4 ? DIVIDE_UP(params->cols, 2)
+                                           : qg_row_bytes(params->type, params->cols));
     if (params->bytes != bytes)
-        return QG_FAIL(QG_INVALID, "bytes is %zu, and %zu x %zu %s weights have %zu", params->bytes, params->rows,
-                       params->cols, name, bytes);
+        return QG_FAIL(QG_INVALID, "bytes is %zu, and %zu x %zu %s weights have %zu", params->bytes,
+                       params->rows, params->cols, name, bytes);
     matrix->blocks = DIVIDE_UP(params->cols, BLOCK_COLS);
     return is_int4 ? qg_inspect_int4(matrix) : QG_OK;
 }
 
 /* Rows take turns with `run` words each; the last run may be shorter. */
-static inline __attribute__((always_inline)) void interleave(const qg_tile *tile, uint32_t *packed, size_t tile_rows,
-                                                             size_t block_words, size_t run)
+static inline __attribute__((always_inline)) void
+interleave(const qg_tile *tile, uint32_t *packed, size_t tile_rows, size_t block_words, size_t run)
 {
     size_t whole = block_words / run * run;
 
@@ -149,9 +157,11 @@ static inline __attribute__((always_inline)) void interleave(const qg_tile *tile
             memcpy(tile->is_packing ? packed : words, tile->is_packing ? words : packed, 4 * run);
         }
     }
-    for (size_t row = 0; row < tile_rows && whole < block_words; row++, packed += block_words - whole) {
+    for (size_t row = 0; row < tile_rows && whole < block_words;
+         row++, packed += block_words - whole) {
         uint32_t *words = tile->words + row * block_words + whole;
-        memcpy(tile->is_packing ? packed : words, tile->is_packing ? words : packed, 4 * (block_words - whole));
+        memcpy(tile->is_packing ? packed : words, tile->is_packing ? words : packed,
+               4 * (block_words - whole));
     }
 }
 
@@ -166,7 +176,8 @@ void qg_move_tiles(const qg_public_matrix *matrix, qg_tiling tiling, size_t firs
     for (size_t index = 0; index < count; index++) {
         uint32_t words[QG_MOST_TILE_ROWS * QG_MOST_BLOCK_WORDS];
         size_t row = index / matrix->blocks * tiling.tile_rows;
-        qg_tile tile = {words, first_row + row, QG_MIN(tiling.tile_rows, rows - row), index % matrix->blocks, is_packing};
+        qg_tile tile = {words, first_row + row, QG_MIN(tiling.tile_rows, rows - row),
+                        index % matrix->blocks, is_packing};
 
         if (is_packing) {
             memset(words, 0, 4 * tile_words);

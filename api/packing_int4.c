@@ -39,7 +39,9 @@ static qg_status sort_columns(qg_public_matrix *matrix, size_t *sizes, size_t *c
         end += padded;
     }
     if (end > QG_MAX_COLS)
-        return QG_FAIL(QG_UNSUPPORTED, "groups this small pad a row to %zu columns, and the limit is %zu", end, QG_MAX_COLS);
+        return QG_FAIL(QG_UNSUPPORTED,
+                       "groups this small pad a row to %zu columns, and the limit is %zu", end,
+                       QG_MAX_COLS);
 
     matrix->blocks = DIVIDE_UP(end, BLOCK_COLS);
     matrix->columns = malloc(matrix->blocks * BLOCK_COLS * sizeof *matrix->columns);
@@ -86,13 +88,14 @@ qg_status qg_inspect_int4(qg_public_matrix *matrix)
     bool is_regular = params->group_size % SUB_COLS == 0;
     for (size_t col = 0; params->g_idx && col < params->cols; col++) {
         if (group_of(params, col) >= count_groups(params))
-            return QG_FAIL(QG_INVALID, "g_idx[%zu] is %d, and there are %zu groups", col, params->g_idx[col],
-                           count_groups(params));
+            return QG_FAIL(QG_INVALID, "g_idx[%zu] is %d, and there are %zu groups", col,
+                           params->g_idx[col], count_groups(params));
         is_regular &= group_of(params, col) == col / params->group_size;
     }
     if (!is_regular)
         QG_TRY(map_irregular(matrix, &common));
-    while (common % matrix->format->group_cols != 0 || (params->zeros && !matrix->format->has_zeros))
+    while (common % matrix->format->group_cols != 0 ||
+           (params->zeros && !matrix->format->has_zeros))
         matrix->format = qg_next_format(QG_INT4, matrix->format);
     return QG_OK;
 }
@@ -107,7 +110,8 @@ static void move_nibbles(const qg_public_matrix *matrix, const qg_tile *tile, si
     for (size_t row = 0; row < rows; row++)
         values[row] = packed[row * matrix->format->block_words];
     for (unsigned nibble = 0; nibble < 8; nibble++) { /* in the order of split_nibbles() */
-        size_t col = tile->block * BLOCK_COLS + word / 4 * SUB_COLS + word % 4 * 4 + nibble / 2 + (size_t)nibble % 2 * 16;
+        size_t col = tile->block * BLOCK_COLS + word / 4 * SUB_COLS + word % 4 * 4 + nibble / 2 +
+                     (size_t)nibble % 2 * 16;
         if (matrix->columns)
             col = matrix->columns[col];
         if (col >= stored_cols(params))
@@ -118,7 +122,8 @@ static void move_nibbles(const qg_public_matrix *matrix, const qg_tile *tile, si
             values[row] |= (uint32_t)(line[row] >> shift & 15) << 4 * nibble;
         /* The byte's other column may belong to another thread's tile. The caller cleared it. */
         for (size_t row = 0; row < rows && !tile->is_packing; row++)
-            __atomic_fetch_or(&line[row], (values[row] >> 4 * nibble & 15) << shift, __ATOMIC_RELAXED);
+            __atomic_fetch_or(&line[row], (values[row] >> 4 * nibble & 15) << shift,
+                              __ATOMIC_RELAXED);
     }
     for (size_t row = 0; row < rows; row++)
         packed[row * matrix->format->block_words] = values[row];
@@ -130,7 +135,8 @@ static void move_group(const qg_public_matrix *matrix, const qg_tile *tile, size
     const qg_format *format = matrix->format;
     size_t col = tile->block * BLOCK_COLS + index * format->group_cols;
     size_t group = matrix->columns ? matrix->sub_groups[col / SUB_COLS] : col / params->group_size;
-    bool is_repeat = col > 0 && group == (matrix->columns ? matrix->sub_groups[col / SUB_COLS - 1] : (col - 1) / params->group_size);
+    bool is_repeat = col > 0 && group == (matrix->columns ? matrix->sub_groups[col / SUB_COLS - 1]
+                                                          : (col - 1) / params->group_size);
     const char *arrays[2] = {params->scales, params->zeros};
     size_t fields = format->has_zeros ? 2 : 1;
 
@@ -138,10 +144,13 @@ static void move_group(const qg_public_matrix *matrix, const qg_tile *tile, size
         return;
     for (size_t row = 0; row < tile->rows; row++) {
         for (size_t field = 0; field < fields; field++) {
-            char *packed = (char *)(tile->words + row * format->block_words + 32) + 2 * (index * fields + field);
+            char *packed = (char *)(tile->words + row * format->block_words + 32) +
+                           2 * (index * fields + field);
             size_t at = 2 * (group * params->rows + tile->first_row + row);
             if (tile->is_packing)
-                memcpy(packed, arrays[field] ? arrays[field] + at : (const char *)&(uint16_t){HALF_EIGHT}, 2);
+                memcpy(packed,
+                       arrays[field] ? arrays[field] + at : (const char *)&(uint16_t){HALF_EIGHT},
+                       2);
             else if (arrays[field])
                 memcpy((char *)arrays[field] + at, packed, 2);
         }

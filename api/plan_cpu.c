@@ -2,14 +2,17 @@
 #include "cpu/kernel.h"
 #include "objects.h"
 
-#define STAGED_CACHE_BYTES (640u << 10) /* an item's activations should stay in a core's L2 cache */
+#define STAGED_CACHE_BYTES (640u << 10) /* an item's activations should stay in a core's L2 cache  \
+                                         */
 #define TOKEN_STEP 8u                   /* what the widest pass takes */
 
 static void plan_cpu(const qg_product_shape *shape, qg_step *step)
 {
-    uint32_t fitting = STAGED_CACHE_BYTES / (shape->blocks * shape->staged_bytes) / TOKEN_STEP * TOKEN_STEP;
+    uint32_t fitting =
+        STAGED_CACHE_BYTES / (shape->blocks * shape->staged_bytes) / TOKEN_STEP * TOKEN_STEP;
     uint32_t most = QG_MIN(QG_MAX(fitting, 2 * TOKEN_STEP), QG_CPU_ITEM_TOKENS);
-    uint32_t tokens = QG_ROUND_UP(DIVIDE_UP(shape->tokens, DIVIDE_UP(shape->tokens, most)), TOKEN_STEP);
+    uint32_t tokens =
+        QG_ROUND_UP(DIVIDE_UP(shape->tokens, DIVIDE_UP(shape->tokens, most)), TOKEN_STEP);
     uint32_t item_rows = shape->tile_rows * (shape->is_gated ? 1 : QG_CPU_ITEM_TILES);
 
     step->launch.params[P_GROUP_TOKENS] = tokens;

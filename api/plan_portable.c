@@ -4,8 +4,8 @@
 
 #define MOST_SHARED_BYTES (48u << 10)
 #define SHARED_STEP (8u << 10) /* where each size is another kernel to compile */
-#define UNIT_THREADS 200u /* that keep a unit's loads in flight */
-#define FUSED_THREAD_PARTS 4u /* more to stage, and a launch of its own is quicker */
+#define UNIT_THREADS 200u      /* that keep a unit's loads in flight */
+#define FUSED_THREAD_PARTS 4u  /* more to stage, and a launch of its own is quicker */
 
 typedef struct geometry {
     uint32_t threads;
@@ -51,12 +51,16 @@ static geometry choose(const qg_product_shape *shape, uint32_t threads)
         g.tokens = QG_MIN(g.tokens, 4);
         g.step = shape->is_q8 ? 1 : 4;
         most_slices = threads / GPU_TILE_ROWS;
-    } else if (!shape->is_gated && (!shape->is_q8 ? g.tokens <= 2 : (uint64_t)shape->rows * shape->blocks * DIVIDE_UP(shape->tokens, 8) < 2 * wanted_threads)) {
+    } else if (!shape->is_gated && (!shape->is_q8 ? g.tokens <= 2
+                                                  : (uint64_t)shape->rows * shape->blocks *
+                                                            DIVIDE_UP(shape->tokens, 8) <
+                                                        2 * wanted_threads)) {
         g.tiles = 1;
     }
     if (!shape->is_q8) /* its threads have fewer bytes in flight */
         wanted_threads *= 2;
-    while (2 * g.slices <= most_slices && g.slices < shape->blocks && (uint64_t)count_groups(shape, g) * g.threads < wanted_threads) {
+    while (2 * g.slices <= most_slices && g.slices < shape->blocks &&
+           (uint64_t)count_groups(shape, g) * g.threads < wanted_threads) {
         geometry wider = g;
         wider.slices *= 2;
         wider.threads = QG_MAX(threads, wider.slices * GPU_TILE_ROWS);
@@ -89,7 +93,8 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
     constants[C_TILES] = g.tiles;
     constants[C_TOKENS] = g.step;
     if (!traits->sizes_shared_at_launch) {
-        uint32_t bytes = traits->emulated ? MOST_SHARED_BYTES : QG_ROUND_UP(launch->shared_bytes, SHARED_STEP);
+        uint32_t bytes =
+            traits->emulated ? MOST_SHARED_BYTES : QG_ROUND_UP(launch->shared_bytes, SHARED_STEP);
         constants[C_SHARED_QUADS] = QG_MIN(bytes, shared_limit(shape)) / 16;
     }
 }

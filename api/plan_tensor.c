@@ -1,10 +1,14 @@
-/* Geometry of kernels/cuda/tensor_product.cuh. */
+/* Geometry of kernels/cuda/tensor_product.cuh. The constants come from sweeps on an H100. */
 #include "objects.h"
 #include "packing.h"
 
 #define MIN_ROWS 32u
-#define MOST_TILES 18u
-#define FUSED_WARP_BLOCKS 3u /* more to stage, and a launch of its own is quicker */
+#define WANTED_WARPS 8u               /* that multiply, where a thread block has few tiles */
+#define MOST_WARPS 18u                /* with a tile each */
+#define MOST_PAIRED_WARPS 15u         /* with two tiles each */
+#define MOST_SLICED_BYTES (40u << 10) /* of weights in a round, that more slices may lead to */
+#define RELEASE_BYTES (72u << 10)     /* of weights yet to request when the next kernel may start */
+#define FUSED_WARP_BLOCKS 5u          /* with more to stage, a launch of its own is quicker */
 
 typedef struct geometry {
     uint32_t tiles;  /* of a warp */
@@ -14,45 +18,48 @@ typedef struct geometry {
     uint32_t group_tokens;
     uint32_t slices;
     uint32_t stages;
-    uint32_t ahead;
-    uint32_t thread_bound; /* which decides the registers that a thread may have */
     bool is_fused;
 } geometry;
 
-/* Shared memory, in quads: barriers, the ring of stages, fused activations, the slices' sums. */
+/* Shared memory, in quads: barriers, the ring of stages, fused activations, the norm's factors. */
 typedef struct shared_layout {
     uint32_t stage;
     uint32_t fused_at;
-    uint32_t partials_at;
+    uint32_t factors_at;
     uint32_t end;
 } shared_layout;
 
-static uint32_t slice_warps(geometry g)
+static uint32_t tile_bytes(const qg_product_shape *shape)
 {
-    return DIVIDE_UP(g.group_tiles, g.tiles) * DIVIDE_UP(g.group_tokens, g.tokens);
+    return 4 * shape->format->block_words * GPU_TILE_ROWS;
 }
 
-static shared_layout lay_out(const qg_product_shape *shape, geometry g)
-{
-    uint32_t weights = QG_ROUND_UP(g.group_tiles, g.tiles) * shape->format->block_words * GPU_TILE_ROWS / 4;
-    uint32_t staged = g.group_tokens * shape->staged_bytes / 16;
-    uint32_t results = g.group_tokens * (QG_ROUND_UP(g.group_tiles, g.tiles) * GPU_TILE_ROWS / 4 + 1);
-    shared_layout at = {.stage = g.slices * (weights + (g.is_fused ? 0 : staged))};
-
-    at.fused_at = TENSOR_MOST_STAGES + QG_MAX(g.stages * at.stage, results);
-    at.partials_at = at.fused_at + (g.is_fused ? shape->blocks * staged : 0);
-    at.end = at.partials_at + QG_MIN(DIVIDE_UP(shape->blocks, g.slices), 2) * (g.slices - 1) * slice_warps(g) * g.tiles * QG_MAX(g.tokens, 8) * 4;
-    return at;
-}
-
+/* A unit is one tile of rows, from each matrix. */
 static uint32_t count_units(const qg_product_shape *shape)
 {
     return DIVIDE_UP(shape->rows, GPU_TILE_ROWS);
 }
 
-static uint32_t count_rounds(const qg_product_shape *shape, geometry g)
+static uint32_t unit_tiles(const qg_product_shape *shape)
 {
-    return DIVIDE_UP(shape->blocks, g.slices);
+    return shape->is_gated ? 2 : 1;
+}
+
+static uint32_t count_warps(geometry g)
+{
+    return g.slices * DIVIDE_UP(g.group_tiles, g.tiles);
+}
+
+static shared_layout lay_out(const qg_product_shape *shape, geometry g)
+{
+    uint32_t weights = QG_ROUND_UP(g.group_tiles, g.tiles) * tile_bytes(shape) / 16;
+    uint32_t staged = g.group_tokens * shape->staged_bytes / 16;
+    shared_layout at = {.stage = g.slices * (weights + (g.is_fused ? 0 : staged))};
+
+    at.fused_at = TENSOR_MOST_STAGES + g.stages * at.stage;
+    at.factors_at = at.fused_at + (g.is_fused ? shape->blocks * staged : 0);
+    at.end = at.factors_at + DIVIDE_UP(g.group_tokens, 4);
+    return at;
 }
 
 static uint32_t shared_bytes(const qg_product_shape *shape, geometry g)
@@ -60,68 +67,81 @@ static uint32_t shared_bytes(const qg_product_shape *shape, geometry g)
     return 16 * lay_out(shape, g).end;
 }
 
-/* Wide warps decode each weight for more tokens; narrow ones give a small matrix enough warps. */
-static void choose_tokens(const qg_product_shape *shape, geometry *g)
+/* This sets the order of sums, so it must not look at the batch. Two stages of the narrowest launch
+ * always fit. */
+static uint32_t choose_slices(const qg_product_shape *shape)
 {
-    uint32_t tiles = count_units(shape) * (shape->is_gated ? 2 : 1);
-    bool is_small = tiles * DIVIDE_UP(shape->tokens, 32) < 2 * shape->traits->units;
+    uint32_t tiles = DIVIDE_UP(count_units(shape), shape->traits->units) * unit_tiles(shape);
+    uint32_t narrowest = unit_tiles(shape) * tile_bytes(shape) + 8 * shape->staged_bytes;
+    uint32_t slices = QG_MIN(WANTED_WARPS / tiles, MOST_SLICED_BYTES / tile_bytes(shape) / tiles);
 
-    g->tokens = shape->tokens <= 4 ? 4 : shape->tokens <= 8 ? 8 : shape->tokens <= 16 || is_small ? 16 : 32;
-    g->group_tokens = g->tokens <= 8 ? shape->tokens : g->tokens;
+    slices = QG_MAX(QG_MIN(slices, (shape->traits->shared_bytes - 1024) / 2 / narrowest), 1);
+    return DIVIDE_UP(shape->blocks, DIVIDE_UP(shape->blocks, slices));
 }
 
-/* Every multiprocessor gets the same number of thread blocks, and those the same rows, within one. */
-static void choose_rows(const qg_product_shape *shape, uint32_t most_tiles, geometry *g)
+/* Every multiprocessor gets as many thread blocks, and those get as many rows, within a unit.
+ * False if not even one unit fits. */
+static bool choose_rows(const qg_product_shape *shape, geometry *g)
 {
-    uint32_t unit_tiles = shape->is_gated ? 2 : 1;
     uint32_t token_groups = DIVIDE_UP(shape->tokens, g->group_tokens);
-    uint32_t fewest = DIVIDE_UP(count_units(shape), QG_MAX(most_tiles / unit_tiles, 1));
-    uint32_t whole_waves = QG_ROUND_UP(fewest * token_groups, shape->traits->units) / token_groups;
+    uint32_t most_tiles =
+        g->tokens == 32 ? MOST_PAIRED_WARPS / g->slices * 2 : MOST_WARPS / g->slices;
 
-    g->row_groups = QG_MIN(whole_waves, count_units(shape));
-    g->group_tiles = DIVIDE_UP(count_units(shape), g->row_groups) * unit_tiles;
-    g->tiles = g->group_tiles > (g->tokens == 32 ? 7 : 10) ? 2 : 1;
+    for (uint32_t units = most_tiles / unit_tiles(shape); units > 0; units--) {
+        uint32_t fewest = DIVIDE_UP(count_units(shape), units) * token_groups;
+        g->row_groups =
+            QG_MIN(QG_ROUND_UP(fewest, shape->traits->units) / token_groups, count_units(shape));
+        g->group_tiles = DIVIDE_UP(count_units(shape), g->row_groups) * unit_tiles(shape);
+        g->tiles = g->group_tiles * g->slices > MOST_WARPS ? 2 : 1;
+        if (shared_bytes(shape, *g) <= shape->traits->shared_bytes)
+            return true;
+    }
+    return false;
 }
 
-/* About eight warps, in rounds of equal size; a short row goes in one. */
-static void choose_slices(const qg_product_shape *shape, geometry *g)
+/* Within half of a multiprocessor, the next kernel can start its loads beside this one. */
+static void choose_stages(const qg_product_shape *shape, geometry *g)
 {
-    uint32_t most_warps = g->tiles * g->tokens > 32 ? 11 : 14;
+    uint32_t rounds = DIVIDE_UP(shape->blocks, g->slices);
+    uint32_t limit =
+        shape->traits->unit_shared_bytes / 2 - 1024; /* the driver keeps 1 KiB a block */
 
-    g->slices = slice_warps(*g) * shape->blocks <= most_warps ? shape->blocks : DIVIDE_UP(7, slice_warps(*g));
-    g->slices = DIVIDE_UP(shape->blocks, DIVIDE_UP(shape->blocks, QG_MIN(g->slices + (g->slices == 7), shape->blocks)));
-    while (g->slices > 1 && g->slices * slice_warps(*g) > most_warps)
-        g->slices--;
-    g->thread_bound = g->tiles * g->tokens > 32 ? 384 : 640;
+    g->stages = QG_MIN(rounds, rounds > 4 && g->tokens < 32 ? 3 : 2);
+    if (shared_bytes(shape, *g) > limit || count_warps(*g) > MOST_PAIRED_WARPS)
+        limit = shape->traits->shared_bytes;
+    for (g->stages = QG_MIN(rounds, 6); g->stages > 2 && shared_bytes(shape, *g) > limit;)
+        g->stages--;
 }
 
 static geometry choose(const qg_product_shape *shape)
 {
-    uint32_t limit = shape->traits->shared_bytes;
-    /* Within half, the next kernel starts its loads beside this one. Each block costs 1 KiB more. */
-    uint32_t half = shape->traits->unit_shared_bytes / 2 - 1024;
-    geometry g = {.stages = 2};
+    uint32_t tokens = shape->tokens;
+    bool is_small =
+        count_units(shape) * unit_tiles(shape) * DIVIDE_UP(tokens, 32) <= shape->traits->units;
+    geometry g = {.slices = choose_slices(shape), .stages = 2};
 
-    choose_tokens(shape, &g);
-    for (uint32_t most_tiles = MOST_TILES;; most_tiles--) {
-        choose_rows(shape, most_tiles, &g);
-        choose_slices(shape, &g);
-        g.is_fused = shape->may_fuse && shape->tokens <= 4 && shape->tokens * shape->blocks <= FUSED_WARP_BLOCKS * g.slices * slice_warps(g) &&
-                     g.row_groups <= shape->traits->units;
-        while (g.slices > 1 && shared_bytes(shape, g) > limit * 2 / 3)
-            g.slices--;
-        if (shared_bytes(shape, g) <= (most_tiles > 2 ? limit * 2 / 3 : limit))
-            break;
-        if (most_tiles == 2) { /* two tiles of float weights and 32 tokens can outgrow a small GPU */
-            g.tokens = g.group_tokens = 16;
-            most_tiles++;
-        }
-    }
-    for (g.stages = QG_MIN(count_rounds(shape, g), TENSOR_MOST_STAGES); g.stages > 2; g.stages--) {
-        if (shared_bytes(shape, g) <= (g.stages > 3 || shape->tokens > 16 ? half : limit))
+    /* Wide warps decode each weight for more tokens; narrow ones give a small matrix enough warps.
+     */
+    g.tokens = tokens <= 4 ? 4 : tokens <= 8 ? 8 : tokens <= 16 || is_small ? 16 : 32;
+    for (;; g.tokens /= 2) {
+        g.group_tokens = g.tokens <= 8 ? QG_MIN(tokens, g.tokens) : g.tokens;
+        if (choose_rows(shape, &g) || g.tokens <= 8)
             break;
     }
+    g.is_fused = shape->may_fuse && tokens <= 2 && g.row_groups <= shape->traits->units &&
+                 tokens * shape->blocks <= FUSED_WARP_BLOCKS * count_warps(g);
+    if (shared_bytes(shape, g) > shape->traits->shared_bytes)
+        g.is_fused = false;
+    choose_stages(shape, &g);
     return g;
+}
+
+/* The kernel's bound on threads decides its registers: 64, 96 or 128. Two blocks should fit. */
+static uint32_t thread_bound(geometry g)
+{
+    if (g.tiles == 2)
+        return 512;
+    return g.tokens <= 16 && count_warps(g) > 9 ? 1024 : 640;
 }
 
 static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
@@ -130,22 +150,23 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
     qg_launch *launch = &step->launch;
 
     launch->groups = g.row_groups * DIVIDE_UP(shape->tokens, g.group_tokens);
-    launch->threads = 32 * (g.slices * slice_warps(g) + 1);
+    launch->threads = 32 * (count_warps(g) + 1);
     launch->shared_bytes = 16 * at.end;
     launch->params[P_GROUP_TILES] = g.group_tiles;
+    launch->params[P_FULL_GROUPS] = (count_units(shape) - 1) % g.row_groups + 1;
     launch->params[P_GROUP_TOKENS] = g.group_tokens;
     launch->params[P_SLICES] = g.slices;
     launch->params[P_STAGES] = g.stages;
-    launch->params[P_FULL_GROUPS] = (count_units(shape) - 1) % g.row_groups + 1;
-    if (shape->layout == LAYOUT_PACKED)
-        launch->params[P_WEIGHT_STRIDE] = g.ahead;
+    launch->params[P_RELEASE_BLOCKS] =
+        shape->blocks -
+        QG_MIN(DIVIDE_UP(RELEASE_BYTES, g.group_tiles * tile_bytes(shape)), shape->blocks);
     launch->params[P_STAGE_QUADS] = at.stage;
     launch->params[P_FUSED_AT] = at.fused_at;
-    launch->params[P_PARTIALS_AT] = at.partials_at;
-    step->spec.constants[C_FUSED] = g.is_fused;
-    step->spec.constants[C_THREADS] = g.thread_bound;
+    launch->params[P_PARTIALS_AT] = at.factors_at;
+    step->spec.constants[C_THREADS] = thread_bound(g);
     step->spec.constants[C_TILES] = g.tiles;
     step->spec.constants[C_TOKENS] = g.tokens;
+    step->spec.constants[C_FUSED] = g.is_fused;
 }
 
 static void plan_tensor(const qg_product_shape *shape, qg_step *step)

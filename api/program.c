@@ -39,7 +39,8 @@ static void lose_memory(qg_object *object, const qg_memory *memory)
     for (size_t i = 0; i < program->count * SLOT_COUNT && !is_used && !program->fault[0]; i++)
         is_used = program->launches[i / SLOT_COUNT].slots[i % SLOT_COUNT].memory == memory;
     if (is_used)
-        snprintf(program->fault, sizeof program->fault, "a buffer, weights or queue that it uses was freed");
+        snprintf(program->fault, sizeof program->fault,
+                 "a buffer, weights or queue that it uses was freed");
 }
 
 qg_status qg_program_begin(qg_queue *queue)
@@ -96,7 +97,8 @@ qg_status qg_program_end(qg_queue *queue, qg_program **program)
     qg_status status = check_sound(made);
     queue->recording = NULL;
     if (status == QG_OK && made->count && device->backend->record)
-        status = device->backend->record(device->state, made->launches, made->count, &made->recording);
+        status =
+            device->backend->record(device->state, made->launches, made->count, &made->recording);
     *program = status == QG_OK ? made : NULL;
     if (status != QG_OK)
         qg_program_free(made);
@@ -112,7 +114,8 @@ qg_status qg_program_run(qg_program *program)
     qg_device *device = program->object.device;
     if (program->recording)
         return device->backend->replay(device->state, program->queue->stream, program->recording);
-    return device->backend->submit(device->state, program->queue->stream, program->launches, program->count);
+    return device->backend->submit(device->state, program->queue->stream, program->launches,
+                                   program->count);
 }
 
 void qg_program_free(qg_program *program)

@@ -37,12 +37,15 @@ static bool same_columns(const qg_weights *a, const qg_weights *b)
     if (!a->matrix.columns || !b->matrix.columns)
         return a->matrix.columns == b->matrix.columns;
     return a->matrix.blocks == b->matrix.blocks &&
-           memcmp(a->matrix.columns, b->matrix.columns, a->matrix.blocks * BLOCK_COLS * sizeof(uint32_t)) == 0;
+           memcmp(a->matrix.columns, b->matrix.columns,
+                  a->matrix.blocks * BLOCK_COLS * sizeof(uint32_t)) == 0;
 }
 
-static bool share_staging(const qg_projection_input *input, const qg_weights *a, const qg_weights *b)
+static bool share_staging(const qg_projection_input *input, const qg_weights *a,
+                          const qg_weights *b)
 {
-    return strcmp(kernels_of(input, a)->stage, kernels_of(input, b)->stage) == 0 && same_columns(a, b);
+    return strcmp(kernels_of(input, a)->stage, kernels_of(input, b)->stage) == 0 &&
+           same_columns(a, b);
 }
 
 /* Whether one launch can read both matrices. */
@@ -51,8 +54,9 @@ static bool is_one_launch(const qg_projection *projection)
     const qg_weights *gate = projection->weights;
     const qg_weights *up = projection->up;
 
-    return !up || (gate->matrix.format == up->matrix.format && gate->variant == up->variant && gate->layout == up->layout &&
-                   gate->in_place.stride == up->in_place.stride && same_columns(gate, up));
+    return !up || (gate->matrix.format == up->matrix.format && gate->variant == up->variant &&
+                   gate->layout == up->layout && gate->in_place.stride == up->in_place.stride &&
+                   same_columns(gate, up));
 }
 
 static void bind_input(const chunk *c, const qg_weights *weights, qg_launch *launch)
@@ -61,7 +65,8 @@ static void bind_input(const chunk *c, const qg_weights *weights, qg_launch *lau
 
     launch->slots[SLOT_X] = qg_bind_rows(&input->x, c->first, c->tokens);
     launch->slots[SLOT_GAIN] = qg_bind_rows(&input->gain, 0, 1);
-    launch->slots[SLOT_STAGED] = (qg_binding){&c->queue->scratch, 0, c->tokens * token_bytes(input, weights)};
+    launch->slots[SLOT_STAGED] =
+        (qg_binding){&c->queue->scratch, 0, c->tokens * token_bytes(input, weights)};
     launch->params[P_COLS] = (uint32_t)weights->info.cols;
     launch->params[P_BLOCKS] = (uint32_t)weights->matrix.blocks;
     launch->params[P_TOKENS] = c->tokens;
@@ -69,7 +74,8 @@ static void bind_input(const chunk *c, const qg_weights *weights, qg_launch *lau
     launch->params[P_X_STRIDE] = (uint32_t)input->x.stride;
     launch->params[P_GAIN_TYPE] = input->gain.element;
     memcpy(&launch->params[P_EPS], &input->eps, sizeof input->eps);
-    if (qg_is_quad_aligned(&input->x) && qg_is_quad_aligned(&input->gain) && !weights->matrix.columns)
+    if (qg_is_quad_aligned(&input->x) && qg_is_quad_aligned(&input->gain) &&
+        !weights->matrix.columns)
         launch->params[P_FLAGS] |= FLAG_X_ALIGNED;
 }
 
@@ -78,19 +84,23 @@ static qg_status emit_stage(chunk *c, const qg_weights *weights)
     if (c->staged_for && share_staging(c->input, c->staged_for, weights))
         return QG_OK;
 
-    qg_step step = qg_plain_step(weights->variant, c->queue->object.device->traits, kernels_of(c->input, weights)->stage);
+    qg_step step = qg_plain_step(weights->variant, c->queue->object.device->traits,
+                                 kernels_of(c->input, weights)->stage);
     bind_input(c, weights, &step.launch);
-    qg_spread_over_x(weights->variant, c->tokens, (uint32_t)weights->matrix.blocks * BLOCK_COLS, &step);
+    qg_spread_over_x(weights->variant, c->tokens, (uint32_t)weights->matrix.blocks * BLOCK_COLS,
+                     &step);
     if (weights->matrix.columns) {
         step.launch.params[P_FLAGS] |= FLAG_GATHER;
-        step.launch.slots[SLOT_EXTRA] = (qg_binding){(qg_memory *)&weights->columns, 0, weights->columns.bytes};
+        step.launch.slots[SLOT_EXTRA] =
+            (qg_binding){(qg_memory *)&weights->columns, 0, weights->columns.bytes};
     }
     c->staged_for = weights;
     return qg_emit(c->queue, &step);
 }
 
 /* Columns `first` onwards of some rows. */
-static qg_binding bind_part(const qg_region *region, size_t first_row, size_t rows, size_t first, size_t count)
+static qg_binding bind_part(const qg_region *region, size_t first_row, size_t rows, size_t first,
+                            size_t count)
 {
     qg_region part = *region;
 
@@ -99,11 +109,13 @@ static qg_binding bind_part(const qg_region *region, size_t first_row, size_t ro
     return qg_bind_rows(&part, first_row, rows);
 }
 
-static void bind_output(const chunk *c, const qg_projection *projection, size_t first_row, size_t rows, qg_launch *launch)
+static void bind_output(const chunk *c, const qg_projection *projection, size_t first_row,
+                        size_t rows, qg_launch *launch)
 {
     bool is_gates = projection->y.memory == &c->queue->scratch;
 
-    launch->slots[SLOT_Y] = bind_part(&projection->y, is_gates ? 0 : c->first, c->tokens, first_row, rows);
+    launch->slots[SLOT_Y] =
+        bind_part(&projection->y, is_gates ? 0 : c->first, c->tokens, first_row, rows);
     launch->slots[SLOT_BIAS] = bind_part(&projection->bias, 0, 1, first_row, rows);
     launch->params[P_ROWS] = (uint32_t)rows;
     launch->params[P_Y_TYPE] = projection->y.element;
@@ -158,7 +170,8 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
 
 static qg_status emit_shards(chunk *c, const qg_projection *projection)
 {
-    for (size_t row = 0; row < projection->weights->info.rows; row += projection->weights->shard_rows)
+    for (size_t row = 0; row < projection->weights->info.rows;
+         row += projection->weights->shard_rows)
         QG_TRY(emit_shard(c, projection, row));
     return QG_OK;
 }
@@ -167,11 +180,14 @@ static qg_status emit_projection(chunk *c, const qg_projection *projection)
 {
     if (is_one_launch(projection))
         return emit_shards(c, projection);
-    QG_TRY(emit_shards(c, &(qg_projection){projection->weights, .y = c->gates, .activation = projection->activation}));
-    return emit_shards(c, &(qg_projection){projection->up, .y = projection->y, .flags = FLAG_TIMES_EXTRA});
+    QG_TRY(emit_shards(c, &(qg_projection){projection->weights, .y = c->gates,
+                                           .activation = projection->activation}));
+    return emit_shards(
+        c, &(qg_projection){projection->up, .y = projection->y, .flags = FLAG_TIMES_EXTRA});
 }
 
-qg_status qg_emit_projections(qg_queue *queue, const qg_projection_input *input, const qg_projection *projections, size_t count)
+qg_status qg_emit_projections(qg_queue *queue, const qg_projection_input *input,
+                              const qg_projection *projections, size_t count)
 {
     const qg_traits *traits = queue->object.device->traits;
     chunk c = {.queue = queue, .input = input, .may_fuse = count == 1};
@@ -191,10 +207,13 @@ qg_status qg_emit_projections(qg_queue *queue, const qg_projection_input *input,
     }
     uint64_t fitting = QG_SCRATCH_BYTES / (staged_bytes + gate_bytes);
     if (fitting == 0)
-        return QG_FAIL(QG_UNSUPPORTED, "gate and up differ in format, and have too many rows for that");
+        return QG_FAIL(QG_UNSUPPORTED,
+                       "gate and up differ in format, and have too many rows for that");
     tokens = QG_MIN(tokens, fitting > 64 ? fitting / 64 * 64 : fitting);
-    c.gates = (qg_region){.memory = &queue->scratch, .offset = QG_SCRATCH_BYTES - tokens * gate_bytes,
-                          .stride = gate_bytes, .element = ELEMENT_F32};
+    c.gates = (qg_region){.memory = &queue->scratch,
+                          .offset = QG_SCRATCH_BYTES - tokens * gate_bytes,
+                          .stride = gate_bytes,
+                          .element = ELEMENT_F32};
 
     for (c.first = 0; c.first < input->batch; c.first += tokens) {
         c.tokens = (uint32_t)QG_MIN(tokens, input->batch - c.first);

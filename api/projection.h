@@ -20,6 +20,7 @@ typedef struct qg_projection {
     uint32_t flags; /* FLAG_ADD_Y */
 } qg_projection;
 
-qg_status qg_emit_projections(qg_queue *queue, const qg_projection_input *input, const qg_projection *projections, size_t count);
+qg_status qg_emit_projections(qg_queue *queue, const qg_projection_input *input,
+                              const qg_projection *projections, size_t count);
 
 #endif

@@ -26,7 +26,8 @@ static qg_status make_queue(qg_device *device, bool is_wrapped, void *stream, qg
     qg_status status = queue ? QG_OK : QG_OUT_OF_HOST_MEMORY();
 
     if (status == QG_OK && backend->open_stream)
-        status = is_wrapped ? backend->wrap_stream(device->state, stream) : backend->open_stream(device->state, &stream);
+        status = is_wrapped ? backend->wrap_stream(device->state, stream)
+                            : backend->open_stream(device->state, &stream);
     if (status != QG_OK) {
         free(queue);
         return status;
@@ -57,7 +58,8 @@ qg_status qg_queue_wrap(qg_device *device, void *native, qg_queue **queue)
     QG_REQUIRE(device);
     QG_REQUIRE(queue);
     if (!device->backend->wrap_stream)
-        return QG_FAIL(QG_UNSUPPORTED, "%s has no queues of the caller's to wrap", device->described.name);
+        return QG_FAIL(QG_UNSUPPORTED, "%s has no queues of the caller's to wrap",
+                       device->described.name);
     return make_queue(device, true, native, queue);
 }
 
@@ -81,7 +83,8 @@ qg_status qg_check_runs_now(const qg_queue *queue)
 {
     QG_REQUIRE(queue);
     if (queue->only_prepares)
-        return QG_FAIL(QG_INVALID, "queue is the one from qg_prepare(), which takes operations only");
+        return QG_FAIL(QG_INVALID,
+                       "queue is the one from qg_prepare(), which takes operations only");
     if (queue->recording)
         return QG_FAIL(QG_INVALID, "queue is recording a program, which takes operations only");
     return QG_OK;
@@ -96,7 +99,8 @@ qg_status qg_queue_finish(qg_queue *queue)
 static bool same_spec(const qg_kernel_spec *a, const qg_kernel_spec *b)
 {
     return a->decoder == b->decoder && a->features == b->features &&
-           memcmp(a->constants, b->constants, sizeof a->constants) == 0 && strcmp(a->name, b->name) == 0;
+           memcmp(a->constants, b->constants, sizeof a->constants) == 0 &&
+           strcmp(a->name, b->name) == 0;
 }
 
 static qg_status find_kernel(qg_device *device, const qg_kernel_spec *spec, void **kernel)
@@ -107,7 +111,8 @@ static qg_status find_kernel(qg_device *device, const qg_kernel_spec *spec, void
         built = built->next;
     if (!built) {
         built = malloc(sizeof *built);
-        qg_status status = built ? device->backend->build(device->state, spec, &built->kernel) : QG_OUT_OF_HOST_MEMORY();
+        qg_status status = built ? device->backend->build(device->state, spec, &built->kernel)
+                                 : QG_OUT_OF_HOST_MEMORY();
         if (status != QG_OK) {
             free(built);
             return status;
@@ -126,7 +131,8 @@ static qg_status flush(qg_queue *queue)
     size_t count = queue->pending_count;
 
     queue->pending_count = 0;
-    return count ? device->backend->submit(device->state, queue->stream, queue->pending, count) : QG_OK;
+    return count ? device->backend->submit(device->state, queue->stream, queue->pending, count)
+                 : QG_OK;
 }
 
 qg_status qg_emit(qg_queue *queue, qg_step *step)

@@ -5,7 +5,8 @@
 
 /* A device uses the first of its backend's rows that it has the features for. */
 static const qg_variant variants[] = {
-    {"tensor-bulk", &qg_cuda_backend, LANE_FEATURES | QG_HAS_TENSOR | QG_HAS_BULK_COPY, GPU_TILE_ROWS, &qg_tensor_family},
+    {"tensor-bulk", &qg_cuda_backend, LANE_FEATURES | QG_HAS_TENSOR | QG_HAS_BULK_COPY,
+     GPU_TILE_ROWS, &qg_tensor_family},
     {"tensor", &qg_cuda_backend, LANE_FEATURES | QG_HAS_TENSOR, GPU_TILE_ROWS, &qg_tensor_family},
     {"dp4a", &qg_cuda_backend, LANE_FEATURES, GPU_TILE_ROWS, &qg_portable_family},
 
@@ -23,9 +24,11 @@ static const qg_variant variants[] = {
     {"plain", &qg_cpu_backend, 0, 4, &qg_cpu_family},
 };
 
-const qg_variant *qg_next_variant(const qg_backend *backend, const qg_traits *traits, const qg_variant *previous)
+const qg_variant *qg_next_variant(const qg_backend *backend, const qg_traits *traits,
+                                  const qg_variant *previous)
 {
-    for (const qg_variant *row = previous ? previous + 1 : variants; row < variants + QG_COUNT(variants); row++) {
+    for (const qg_variant *row = previous ? previous + 1 : variants;
+         row < variants + QG_COUNT(variants); row++) {
         if (row->backend == backend && (row->features & ~traits->features) == 0)
             return row;
     }
@@ -38,7 +41,8 @@ qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const 
 
     if (variant->family == &qg_cpu_family)
         return step;
-    step.spec.features = (variant->features & LANE_FEATURES) | (traits->features & QG_HAS_INLINE_PTX);
+    step.spec.features =
+        (variant->features & LANE_FEATURES) | (traits->features & QG_HAS_INLINE_PTX);
     step.launch.threads = PLAIN_THREADS;
     while (step.launch.threads > traits->max_threads)
         step.launch.threads /= 2;
@@ -51,7 +55,8 @@ qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const 
 
 void qg_spread_over_x(const qg_variant *variant, uint32_t tokens, uint32_t cols, qg_step *step)
 {
-    uint64_t parts = (uint64_t)tokens * (cols / SUB_COLS) * (variant->features & QG_HAS_SHUFFLE ? 4 : 1);
+    uint64_t parts =
+        (uint64_t)tokens * (cols / SUB_COLS) * (variant->features & QG_HAS_SHUFFLE ? 4 : 1);
 
     step->launch.params[P_TOKENS] = tokens;
     step->launch.params[P_BLOCKS] = DIVIDE_UP(cols, BLOCK_COLS);

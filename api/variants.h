@@ -33,7 +33,8 @@ typedef struct qg_family {
     uint32_t run_words; /* that a row has on end inside a tile */
     qg_kernel_pair q8;
     qg_kernel_pair unquantized;
-    bool (*takes)(const qg_format *format, size_t rows, bool is_aligned); /* NULL if it takes all weights */
+    bool (*takes)(const qg_format *format, size_t rows,
+                  bool is_aligned); /* NULL if it takes all weights */
     /* Sets a product's constants and geometry, and C_FUSED if it needs no stage before it. */
     void (*plan)(const qg_product_shape *shape, qg_step *step);
 } qg_family;
@@ -49,12 +50,14 @@ typedef struct qg_variant {
 extern const qg_family qg_tensor_family, qg_portable_family, qg_cpu_family;
 
 /* The device's next variant after `previous`, which may be NULL; NULL after the last. */
-const qg_variant *qg_next_variant(const qg_backend *backend, const qg_traits *traits, const qg_variant *previous);
+const qg_variant *qg_next_variant(const qg_backend *backend, const qg_traits *traits,
+                                  const qg_variant *previous);
 
 /* A step of a kernel that every variant of the backend has. */
 qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const char *name);
 
-/* Sizes a step of a kernel that reads x: a block to a CPU item, a part of a sub-block to a thread. */
+/* Sizes a step of a kernel that reads x: a block to a CPU item, a part of a sub-block to a thread.
+ */
 void qg_spread_over_x(const qg_variant *variant, uint32_t tokens, uint32_t cols, qg_step *step);
 
 #endif

@@ -1,7 +1,7 @@
 #include "view.h"
 
-qg_status qg_check_bytes(const qg_device *device, const char *name, qg_view view, size_t rows, size_t row_bytes,
-                         size_t alignment, qg_region *region)
+qg_status qg_check_bytes(const qg_device *device, const char *name, qg_view view, size_t rows,
+                         size_t row_bytes, size_t alignment, qg_region *region)
 {
     size_t stride = rows > 1 && view.stride ? view.stride : row_bytes;
     size_t end = 0;
@@ -11,16 +11,23 @@ qg_status qg_check_bytes(const qg_device *device, const char *name, qg_view view
     if (view.buffer->object.device != device)
         return QG_FAIL(QG_INVALID, "%s belongs to another device", name);
     if (stride < row_bytes)
-        return QG_FAIL(QG_INVALID, "%s has a stride of %zu bytes, under its row of %zu", name, stride, row_bytes);
+        return QG_FAIL(QG_INVALID, "%s has a stride of %zu bytes, under its row of %zu", name,
+                       stride, row_bytes);
     if (rows > 1 && stride > UINT32_MAX)
-        return QG_FAIL(QG_INVALID, "%s has a stride of %zu bytes, and the limit is 4 GiB", name, stride);
+        return QG_FAIL(QG_INVALID, "%s has a stride of %zu bytes, and the limit is 4 GiB", name,
+                       stride);
     if ((view.buffer->memory.origin + view.offset) % alignment != 0 || stride % alignment != 0)
-        return QG_FAIL(QG_INVALID, "%s needs an address, offset and stride that are multiples of %zu", name, alignment);
-    if (rows && (__builtin_mul_overflow(rows - 1, stride, &end) || __builtin_add_overflow(end, row_bytes, &end) ||
+        return QG_FAIL(QG_INVALID,
+                       "%s needs an address, offset and stride that are multiples of %zu", name,
+                       alignment);
+    if (rows && (__builtin_mul_overflow(rows - 1, stride, &end) ||
+                 __builtin_add_overflow(end, row_bytes, &end) ||
                  __builtin_add_overflow(end, view.offset, &end) || end > view.buffer->memory.bytes))
-        return QG_FAIL(QG_INVALID, "%s runs past its buffer of %zu bytes: %zu x %zu bytes from offset %zu", name,
-                       (size_t)view.buffer->memory.bytes, rows, stride, view.offset);
-    *region = (qg_region){name, &view.buffer->memory, view.offset, stride, rows, row_bytes, ELEMENT_NONE};
+        return QG_FAIL(QG_INVALID,
+                       "%s runs past its buffer of %zu bytes: %zu x %zu bytes from offset %zu",
+                       name, (size_t)view.buffer->memory.bytes, rows, stride, view.offset);
+    *region =
+        (qg_region){name, &view.buffer->memory, view.offset, stride, rows, row_bytes, ELEMENT_NONE};
     return QG_OK;
 }
 
@@ -42,8 +49,8 @@ static uint32_t element_of(qg_type type)
     }
 }
 
-qg_status qg_check_view(const qg_device *device, const char *name, qg_view view, size_t rows, size_t cols,
-                        unsigned rules, qg_region *region)
+qg_status qg_check_view(const qg_device *device, const char *name, qg_view view, size_t rows,
+                        size_t cols, unsigned rules, qg_region *region)
 {
     uint32_t element = element_of(view.type);
     bool is_blocks = element >= ELEMENT_Q8_1;
@@ -55,7 +62,8 @@ qg_status qg_check_view(const qg_device *device, const char *name, qg_view view,
         return QG_FAIL(QG_INVALID, "%s cannot be of type %s", name, qg_type_name(view.type));
     if (is_blocks && cols % SUB_COLS != 0)
         return QG_FAIL(QG_INVALID, "%s is in blocks of 32, and has %zu columns", name, cols);
-    QG_TRY(qg_check_bytes(device, name, view, rows, qg_row_bytes(view.type, cols), is_blocks ? 4 : ELEMENT_BYTES(element), region));
+    QG_TRY(qg_check_bytes(device, name, view, rows, qg_row_bytes(view.type, cols),
+                          is_blocks ? 4 : ELEMENT_BYTES(element), region));
     region->element = element;
     return QG_OK;
 }
@@ -64,15 +72,17 @@ static bool touches(const qg_region *region, uint64_t start, uint64_t bytes)
 {
     uint64_t base = region->memory->origin + region->offset;
     uint64_t first_end = base + region->row_bytes;
-    uint64_t row = start < first_end ? 0 : (start - first_end) / region->stride + 1; /* the first to end later */
+    uint64_t row = start < first_end
+                       ? 0
+                       : (start - first_end) / region->stride + 1; /* the first to end later */
 
     return row < region->rows && base + row * region->stride < start + bytes;
 }
 
 qg_status qg_check_apart(const qg_region *output, const qg_region *other)
 {
-    if (!other->memory || output->memory->space != other->memory->space || !output->rows || !other->rows ||
-        !output->row_bytes || !other->row_bytes)
+    if (!other->memory || output->memory->space != other->memory->space || !output->rows ||
+        !other->rows || !output->row_bytes || !other->row_bytes)
         return QG_OK;
 
     uint64_t start = output->memory->origin + output->offset;
@@ -87,8 +97,8 @@ qg_status qg_check_apart(const qg_region *output, const qg_region *other)
 
 bool qg_is_quad_aligned(const qg_region *region)
 {
-    return !region->memory ||
-           ((region->memory->origin + region->offset) % 16 == 0 && (region->rows == 1 || region->stride % 16 == 0));
+    return !region->memory || ((region->memory->origin + region->offset) % 16 == 0 &&
+                               (region->rows == 1 || region->stride % 16 == 0));
 }
 
 uint64_t qg_rows_in_reach(const qg_traits *traits, const qg_region *region, uint64_t rows)

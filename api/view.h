@@ -14,18 +14,14 @@ typedef struct qg_region {
     uint32_t element; /* ELEMENT_... */
 } qg_region;
 
-enum qg_view_rules {
-    QG_VIEW_FLOATS = 0,
-    QG_VIEW_OPTIONAL = 1,
-    QG_VIEW_OR_Q8_1 = 2
-};
+enum qg_view_rules { QG_VIEW_FLOATS = 0, QG_VIEW_OPTIONAL = 1, QG_VIEW_OR_Q8_1 = 2 };
 
 /* Ignores the view's type. */
-qg_status qg_check_bytes(const qg_device *device, const char *name, qg_view view, size_t rows, size_t row_bytes,
-                         size_t alignment, qg_region *region);
+qg_status qg_check_bytes(const qg_device *device, const char *name, qg_view view, size_t rows,
+                         size_t row_bytes, size_t alignment, qg_region *region);
 
-qg_status qg_check_view(const qg_device *device, const char *name, qg_view view, size_t rows, size_t cols,
-                        unsigned rules, qg_region *region);
+qg_status qg_check_view(const qg_device *device, const char *name, qg_view view, size_t rows,
+                        size_t cols, unsigned rules, qg_region *region);
 
 /* Regions whose rows only interleave are apart. */
 qg_status qg_check_apart(const qg_region *output, const qg_region *other);

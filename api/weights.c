@@ -28,7 +28,8 @@ static void lose_memory(qg_object *object, const qg_memory *memory)
 
 static size_t tile_row_bytes(const qg_weights *weights)
 {
-    return weights->matrix.blocks * weights->matrix.format->block_words * 4 * weights->variant->tile_rows;
+    return weights->matrix.blocks * weights->matrix.format->block_words * 4 *
+           weights->variant->tile_rows;
 }
 
 static size_t packed_bytes(const qg_weights *weights, size_t rows)
@@ -53,7 +54,9 @@ static qg_status describe(qg_weights *weights, const qg_weights_params *params)
 
     weights->matrix.params = *params;
     QG_TRY(qg_inspect_matrix(&weights->matrix));
-    while (variant->family->takes && !variant->family->takes(weights->matrix.format, params->rows, qg_is_quad_aligned(&weights->in_place)))
+    while (variant->family->takes &&
+           !variant->family->takes(weights->matrix.format, params->rows,
+                                   qg_is_quad_aligned(&weights->in_place)))
         variant = qg_next_variant(device->backend, device->traits, variant);
     weights->variant = variant;
     weights->info = (qg_weights_info){
@@ -76,12 +79,14 @@ static qg_status move_shard(const qg_weights *weights, const qg_public_matrix *m
     void *stream = device->default_queue->stream;
 
     if (!transfer) {
-        qg_move_tiles(matrix, tiling, first_row, shard_rows, weights->shards[shard].handle, is_packing);
+        qg_move_tiles(matrix, tiling, first_row, shard_rows, weights->shards[shard].handle,
+                      is_packing);
         return QG_OK;
     }
     for (size_t done = 0; done < shard_rows; done += transfer_rows) {
         size_t rows = QG_MIN(transfer_rows, shard_rows - done);
-        qg_binding range = {&weights->shards[shard], packed_bytes(weights, done), packed_bytes(weights, rows)};
+        qg_binding range = {&weights->shards[shard], packed_bytes(weights, done),
+                            packed_bytes(weights, rows)};
         if (!is_packing)
             QG_TRY(device->backend->read(device->state, stream, range, transfer));
         qg_move_tiles(matrix, tiling, first_row + done, rows, transfer, is_packing);
@@ -92,9 +97,11 @@ static qg_status move_shard(const qg_weights *weights, const qg_public_matrix *m
 }
 
 /* The CPU's weights are packed where they stay; others pass through a small host buffer. */
-static qg_status move_weights(const qg_weights *weights, const qg_public_matrix *matrix, bool is_packing)
+static qg_status move_weights(const qg_weights *weights, const qg_public_matrix *matrix,
+                              bool is_packing)
 {
-    size_t transfer_rows = DIVIDE_UP(TRANSFER_BYTES, tile_row_bytes(weights)) * weights->variant->tile_rows;
+    size_t transfer_rows =
+        DIVIDE_UP(TRANSFER_BYTES, tile_row_bytes(weights)) * weights->variant->tile_rows;
     uint32_t *transfer = NULL;
     qg_status status = QG_OK;
 
@@ -122,14 +129,17 @@ static qg_status upload(qg_weights *weights, const qg_weights_params *params)
     if (!weights->shards)
         return QG_OUT_OF_HOST_MEMORY();
     for (size_t i = 0; i < weights->shard_count; i++) {
-        size_t bytes = packed_bytes(weights, QG_MIN(weights->shard_rows, params->rows - i * weights->shard_rows));
+        size_t bytes = packed_bytes(
+            weights, QG_MIN(weights->shard_rows, params->rows - i * weights->shard_rows));
         QG_TRY(qg_allocate(device, bytes, &weights->shards[i]));
         weights->info.device_bytes += bytes;
     }
     if (weights->matrix.columns) {
-        qg_binding range = {&weights->columns, 0, weights->matrix.blocks * BLOCK_COLS * sizeof(uint32_t)};
+        qg_binding range = {&weights->columns, 0,
+                            weights->matrix.blocks * BLOCK_COLS * sizeof(uint32_t)};
         QG_TRY(qg_allocate(device, range.bytes, range.memory));
-        QG_TRY(device->backend->write(device->state, device->default_queue->stream, range, weights->matrix.columns));
+        QG_TRY(device->backend->write(device->state, device->default_queue->stream, range,
+                                      weights->matrix.columns));
         weights->info.device_bytes += range.bytes;
     }
     return move_weights(weights, &weights->matrix, true);
@@ -140,8 +150,10 @@ static qg_status wrap(qg_weights *weights, qg_view view, size_t rows, size_t col
     const qg_device *device = weights->object.device;
     qg_region *region = &weights->in_place;
 
-    QG_TRY(qg_check_view(device, "matrix", view, transposed ? cols : rows, transposed ? rows : cols, QG_VIEW_FLOATS, region));
-    QG_TRY(describe(weights, &(qg_weights_params){view.type, rows, cols, .bytes = rows * qg_row_bytes(view.type, cols)}));
+    QG_TRY(qg_check_view(device, "matrix", view, transposed ? cols : rows, transposed ? rows : cols,
+                         QG_VIEW_FLOATS, region));
+    QG_TRY(describe(weights, &(qg_weights_params){view.type, rows, cols,
+                                                  .bytes = rows * qg_row_bytes(view.type, cols)}));
     weights->layout = transposed ? LAYOUT_COLUMNS : LAYOUT_ROWS;
     weights->object.lose_memory = lose_memory;
     region->memory->is_borrowed = true;
@@ -150,7 +162,8 @@ static qg_status wrap(qg_weights *weights, qg_view view, size_t rows, size_t col
     if (!transposed)
         return cut_shards(weights, qg_rows_in_reach(device->traits, region, rows));
     if (qg_bind_rows(region, 0, cols).bytes > device->traits->max_binding)
-        return QG_FAIL(QG_UNSUPPORTED, "a transposed matrix larger than one binding (%zu bytes) must be uploaded",
+        return QG_FAIL(QG_UNSUPPORTED,
+                       "a transposed matrix larger than one binding (%zu bytes) must be uploaded",
                        (size_t)device->traits->max_binding);
     return cut_shards(weights, rows);
 }
@@ -173,7 +186,8 @@ static qg_status hand_over(qg_weights *made, qg_status status, qg_weights **weig
     return QG_FAIL(status, "weights: %s", qg_error());
 }
 
-qg_status qg_weights_upload_sized(qg_device *device, const qg_weights_params *params, size_t size, qg_weights **weights)
+qg_status qg_weights_upload_sized(qg_device *device, const qg_weights_params *params, size_t size,
+                                  qg_weights **weights)
 {
     qg_weights_params taken;
 
@@ -184,15 +198,18 @@ qg_status qg_weights_upload_sized(qg_device *device, const qg_weights_params *pa
     return hand_over(made, made ? upload(made, &taken) : QG_OUT_OF_HOST_MEMORY(), weights);
 }
 
-qg_status qg_weights_wrap(qg_view matrix, size_t rows, size_t cols, bool transposed, qg_weights **weights)
+qg_status qg_weights_wrap(qg_view matrix, size_t rows, size_t cols, bool transposed,
+                          qg_weights **weights)
 {
     QG_REQUIRE(matrix.buffer);
     QG_REQUIRE(weights);
     qg_weights *made = create(matrix.buffer->object.device);
-    return hand_over(made, made ? wrap(made, matrix, rows, cols, transposed) : QG_OUT_OF_HOST_MEMORY(), weights);
+    return hand_over(
+        made, made ? wrap(made, matrix, rows, cols, transposed) : QG_OUT_OF_HOST_MEMORY(), weights);
 }
 
-qg_status qg_weights_read(const qg_weights *weights, void *data, size_t bytes, void *scales, void *zeros)
+qg_status qg_weights_read(const qg_weights *weights, void *data, size_t bytes, void *scales,
+                          void *zeros)
 {
     QG_REQUIRE(weights);
     qg_public_matrix matrix = weights->matrix;
@@ -200,12 +217,14 @@ qg_status qg_weights_read(const qg_weights *weights, void *data, size_t bytes, v
     if (weights->layout != LAYOUT_PACKED)
         return QG_FAIL(QG_INVALID, "weights are used in place: read their buffer");
     if (bytes != matrix.params.bytes)
-        return QG_FAIL(QG_INVALID, "bytes is %zu, and the weights have %zu", bytes, matrix.params.bytes);
+        return QG_FAIL(QG_INVALID, "bytes is %zu, and the weights have %zu", bytes,
+                       matrix.params.bytes);
     if (bytes == 0)
         return QG_OK;
     QG_REQUIRE(data);
     if (!scales != !matrix.params.scales || !zeros != !matrix.params.zeros)
-        return QG_FAIL(QG_INVALID, "scales and zeros must be given exactly where the upload had them");
+        return QG_FAIL(QG_INVALID,
+                       "scales and zeros must be given exactly where the upload had them");
     matrix.params.data = memset(data, 0, bytes);
     matrix.params.scales = scales;
     matrix.params.zeros = zeros;
@@ -215,7 +234,8 @@ qg_status qg_weights_read(const qg_weights *weights, void *data, size_t bytes, v
 qg_binding qg_bind_weights(const qg_weights *weights, size_t first_row, size_t rows)
 {
     if (weights->layout == LAYOUT_PACKED)
-        return (qg_binding){&weights->shards[first_row / weights->shard_rows], 0, packed_bytes(weights, rows)};
+        return (qg_binding){&weights->shards[first_row / weights->shard_rows], 0,
+                            packed_bytes(weights, rows)};
     if (weights->layout == LAYOUT_ROWS)
         return qg_bind_rows(&weights->in_place, first_row, rows);
 

@@ -34,12 +34,14 @@ static bool find_path(const qg_cache_key *key, char path[PATH_MAX])
         {"XDG_CACHE_HOME", "/quadriga"},
         {"HOME", "/.cache/quadriga"},
     };
-    uint64_t name = hash(hash(HASH_START, key->compiler, strlen(key->compiler)), key->input, key->input_bytes);
+    uint64_t name =
+        hash(hash(HASH_START, key->compiler, strlen(key->compiler)), key->input, key->input_bytes);
 
     for (size_t i = 0; i < QG_COUNT(places); i++) {
         const char *base = secure_getenv(places[i][0]);
         if (base && *base)
-            return snprintf(path, PATH_MAX, "%s%s/%016" PRIx64, base, places[i][1], name) < PATH_MAX;
+            return snprintf(path, PATH_MAX, "%s%s/%016" PRIx64, base, places[i][1], name) <
+                   PATH_MAX;
     }
     return false;
 }
@@ -79,7 +81,8 @@ bool qg_cache_load(const qg_cache_key *key, qg_blob *code)
         if (memcmp(contents, &expected, sizeof expected) == 0 &&
             memcmp(contents + sizeof expected, key->compiler, strlen(key->compiler)) == 0 &&
             memcmp(contents + input_at, key->input, key->input_bytes) == 0) {
-            *code = (qg_blob){memmove(contents, contents + code_at, bytes - code_at), bytes - code_at};
+            *code =
+                (qg_blob){memmove(contents, contents + code_at, bytes - code_at), bytes - code_at};
             return true;
         }
     }

@@ -51,8 +51,9 @@ static qg_status splice(FILE *out, const char *name, const qg_kernel_spec *spec)
 static qg_status write_source(FILE *out, const char *prelude, const qg_kernel_spec *spec)
 {
     static const char *const constants[C_COUNT] = {
-        [C_THREADS] = "THREADS", [C_SHARED_QUADS] = "SHARED_QUADS", [C_TILES] = "TILES",
-        [C_TOKENS] = "TOKENS",   [C_LAYOUT] = "LAYOUT", [C_FUSED] = "FUSED",
+        [C_THREADS] = "THREADS", [C_SHARED_QUADS] = "SHARED_QUADS",
+        [C_TILES] = "TILES",     [C_TOKENS] = "TOKENS",
+        [C_LAYOUT] = "LAYOUT",   [C_FUSED] = "FUSED",
     };
     static const struct {
         const char *name;

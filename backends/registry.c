@@ -4,7 +4,8 @@
 static qg_status count_without_vulkan(uint32_t *devices)
 {
     *devices = 0;
-    return QG_FAIL(QG_UNAVAILABLE, "left out of this build, which needs volk.h, Vulkan's headers and glslang");
+    return QG_FAIL(QG_UNAVAILABLE,
+                   "left out of this build, which needs volk.h, Vulkan's headers and glslang");
 }
 const qg_backend qg_vulkan_backend = {.name = "vulkan", .count = count_without_vulkan};
 #endif

@@ -10,7 +10,8 @@
 
 static void *find_function(ggml_backend_t backend, const char *name)
 {
-    return ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(ggml_backend_get_device(backend)), name);
+    return ggml_backend_reg_get_proc_address(
+        ggml_backend_dev_backend_reg(ggml_backend_get_device(backend)), name);
 }
 
 ggml_backend_t peer_open(const qg_device_info *ours)
@@ -21,15 +22,18 @@ ggml_backend_t peer_open(const qg_device_info *ours)
     ggml_backend_load_all_from_path(getenv("GGML_BACKEND_DIR"));
     ggml_backend_t backend = ggml_backend_init_by_name(name, NULL);
     if (backend && is_cpu)
-        ((ggml_backend_set_n_threads_t)find_function(backend, "ggml_backend_set_n_threads"))(backend, (int)ours->units);
+        ((ggml_backend_set_n_threads_t)find_function(backend, "ggml_backend_set_n_threads"))(
+            backend, (int)ours->units);
     return backend;
 }
 
 ggml_backend_buffer_type_t peer_repacking(ggml_backend_t backend)
 {
-    ggml_backend_dev_get_extra_bufts_t list = (ggml_backend_dev_get_extra_bufts_t)find_function(backend, "ggml_backend_dev_get_extra_bufts");
+    ggml_backend_dev_get_extra_bufts_t list = (ggml_backend_dev_get_extra_bufts_t)find_function(
+        backend, "ggml_backend_dev_get_extra_bufts");
 
-    for (ggml_backend_buffer_type_t *kind = list ? list(ggml_backend_get_device(backend)) : NULL; kind && *kind; kind++) {
+    for (ggml_backend_buffer_type_t *kind = list ? list(ggml_backend_get_device(backend)) : NULL;
+         kind && *kind; kind++) {
         if (strstr(ggml_backend_buft_name(*kind), "REPACK"))
             return *kind;
     }
@@ -38,7 +42,8 @@ ggml_backend_buffer_type_t peer_repacking(ggml_backend_t backend)
 
 static struct ggml_context *new_context(void)
 {
-    size_t bytes = GRAPH_NODES * ggml_tensor_overhead() + ggml_graph_overhead_custom(GRAPH_NODES, false);
+    size_t bytes =
+        GRAPH_NODES * ggml_tensor_overhead() + ggml_graph_overhead_custom(GRAPH_NODES, false);
     return ggml_init((struct ggml_init_params){.mem_size = bytes, .no_alloc = true});
 }
 
@@ -50,20 +55,22 @@ static void set_weights(struct ggml_tensor *tensor, const qg_weights_params *p, 
     if (p->transposed && !*turned) {
         *turned = allocate(p->bytes, 1);
         for (size_t i = 0; i < p->rows * p->cols; i++)
-            memcpy(*turned + (i % p->rows * p->cols + i / p->rows) * size, (const char *)p->data + i * size, size);
+            memcpy(*turned + (i % p->rows * p->cols + i / p->rows) * size,
+                   (const char *)p->data + i * size, size);
     }
     ggml_backend_tensor_set(tensor, p->transposed ? *turned : p->data, 0, p->bytes);
 }
 
-bool peer_load(ggml_backend_t backend, ggml_backend_buffer_type_t kind, const trial *t, size_t copies, peer_weights *w)
+bool peer_load(ggml_backend_t backend, ggml_backend_buffer_type_t kind, const trial *t,
+               size_t copies, peer_weights *w)
 {
     *w = (peer_weights){.context = new_context(), .copies = copies};
     for (size_t i = 0; i < copies * t->matrix_count; i++) {
         const qg_weights_params *p = &t->matrices[i % t->matrix_count].params;
         if ((int)p->type >= GGML_TYPE_COUNT)
             return false;
-        w->tensors[i / t->matrix_count][i % t->matrix_count] =
-            ggml_new_tensor_2d(w->context, (enum ggml_type)p->type, (int64_t)p->cols, (int64_t)p->rows);
+        w->tensors[i / t->matrix_count][i % t->matrix_count] = ggml_new_tensor_2d(
+            w->context, (enum ggml_type)p->type, (int64_t)p->cols, (int64_t)p->rows);
     }
     w->buffer = ggml_backend_alloc_ctx_tensors_from_buft(w->context, kind);
     if (!w->buffer)
@@ -71,7 +78,8 @@ bool peer_load(ggml_backend_t backend, ggml_backend_buffer_type_t kind, const tr
     ggml_backend_buffer_set_usage(w->buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
 
     for (size_t i = 0; i < t->matrix_count; i++) {
-        struct ggml_tensor *x = ggml_new_tensor_1d(w->context, GGML_TYPE_F32, w->tensors[0][i]->ne[0]);
+        struct ggml_tensor *x =
+            ggml_new_tensor_1d(w->context, GGML_TYPE_F32, w->tensors[0][i]->ne[0]);
         char *turned = NULL;
         if (!ggml_backend_supports_op(backend, ggml_mul_mat(w->context, w->tensors[0][i], x)))
             return false;
@@ -91,11 +99,13 @@ void peer_unload(peer_weights *w)
 
 static struct ggml_tensor *new_input(struct ggml_context *context, const array *a)
 {
-    return a->data ? ggml_new_tensor_2d(context, GGML_TYPE_F32, (int64_t)a->cols, (int64_t)a->rows) : NULL;
+    return a->data ? ggml_new_tensor_2d(context, GGML_TYPE_F32, (int64_t)a->cols, (int64_t)a->rows)
+                   : NULL;
 }
 
-static struct ggml_tensor *add_link(struct ggml_context *context, struct ggml_tensor *const weights[2],
-                                    struct ggml_tensor *x, struct ggml_tensor *gain)
+static struct ggml_tensor *add_link(struct ggml_context *context,
+                                    struct ggml_tensor *const weights[2], struct ggml_tensor *x,
+                                    struct ggml_tensor *gain)
 {
     struct ggml_tensor *h = gain ? ggml_mul(context, ggml_rms_norm(context, x, 1e-6f), gain) : x;
     struct ggml_tensor *y = ggml_mul_mat(context, weights[0], h);
@@ -105,10 +115,12 @@ static struct ggml_tensor *add_link(struct ggml_context *context, struct ggml_te
 
 /* Every link writes where the first does, so a backend that tracks hazards must run them in order.
  * A node that is marked as an output cannot be fused away. */
-void peer_build(ggml_backend_t backend, const peer_weights *w, const trial *t, bool may_fuse, peer_graph *g)
+void peer_build(ggml_backend_t backend, const peer_weights *w, const trial *t, bool may_fuse,
+                peer_graph *g)
 {
     *g = (peer_graph){.backend = backend, .context = new_context()};
-    struct ggml_tensor *inputs[] = {new_input(g->context, &t->arrays[ARRAY_X]), new_input(g->context, &t->arrays[ARRAY_GAIN])};
+    struct ggml_tensor *inputs[] = {new_input(g->context, &t->arrays[ARRAY_X]),
+                                    new_input(g->context, &t->arrays[ARRAY_GAIN])};
 
     g->graph = ggml_new_graph_custom(g->context, GRAPH_NODES, false);
     g->y = add_link(g->context, w->tensors[0], inputs[0], inputs[1]);
@@ -116,10 +128,12 @@ void peer_build(ggml_backend_t backend, const peer_weights *w, const trial *t, b
     g->buffer = ggml_backend_alloc_ctx_tensors(g->context, backend);
     int link_nodes = ggml_graph_n_nodes(g->graph);
     for (size_t copy = 1; copy < w->copies; copy++)
-        ggml_build_forward_expand(g->graph, add_link(g->context, w->tensors[copy], inputs[0], inputs[1]));
+        ggml_build_forward_expand(g->graph,
+                                  add_link(g->context, w->tensors[copy], inputs[0], inputs[1]));
     for (int i = 0; i < ggml_graph_n_nodes(g->graph); i++) {
         if (i >= link_nodes)
-            ggml_backend_tensor_alloc(g->buffer, ggml_graph_node(g->graph, i), ggml_graph_node(g->graph, i % link_nodes)->data);
+            ggml_backend_tensor_alloc(g->buffer, ggml_graph_node(g->graph, i),
+                                      ggml_graph_node(g->graph, i % link_nodes)->data);
         if (!may_fuse)
             ggml_set_output(ggml_graph_node(g->graph, i));
     }
@@ -132,7 +146,9 @@ void peer_build(ggml_backend_t backend, const peer_weights *w, const trial *t, b
 qg_status peer_run(void *graph)
 {
     peer_graph *g = graph;
-    return ggml_backend_graph_compute(g->backend, g->graph) == GGML_STATUS_SUCCESS ? QG_OK : QG_DEVICE_ERROR;
+    return ggml_backend_graph_compute(g->backend, g->graph) == GGML_STATUS_SUCCESS
+               ? QG_OK
+               : QG_DEVICE_ERROR;
 }
 
 void peer_free(peer_graph *g)

@@ -28,10 +28,12 @@ ggml_backend_t peer_open(const qg_device_info *ours);
 ggml_backend_buffer_type_t peer_repacking(ggml_backend_t backend);
 
 /* False if the backend cannot multiply these weights from this kind of buffer. */
-bool peer_load(ggml_backend_t backend, ggml_backend_buffer_type_t kind, const trial *t, size_t copies, peer_weights *w);
+bool peer_load(ggml_backend_t backend, ggml_backend_buffer_type_t kind, const trial *t,
+               size_t copies, peer_weights *w);
 void peer_unload(peer_weights *w);
 
-void peer_build(ggml_backend_t backend, const peer_weights *w, const trial *t, bool may_fuse, peer_graph *g);
+void peer_build(ggml_backend_t backend, const peer_weights *w, const trial *t, bool may_fuse,
+                peer_graph *g);
 qg_status peer_run(void *graph);
 void peer_free(peer_graph *g);
 

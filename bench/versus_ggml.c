@@ -31,7 +31,8 @@ static void require(qg_status status)
 
 static void load_peer(match *m, const trial *t)
 {
-    ggml_backend_buffer_type_t kinds[] = {ggml_backend_get_default_buffer_type(m->backend), peer_repacking(m->backend)};
+    ggml_backend_buffer_type_t kinds[] = {ggml_backend_get_default_buffer_type(m->backend),
+                                          peer_repacking(m->backend)};
 
     for (size_t i = 0; i < PEER_SETTINGS && kinds[i]; i++) {
         if (peer_load(m->backend, kinds[i], t, m->chain.copies, &m->weights[m->weight_count]))
@@ -57,7 +58,8 @@ static void time_cell(match *m, const trial *t, size_t column)
     require(chain_place(&m->chain, t, &placed));
     require(chain_record(&m->chain, t, &placed, &ours.program));
     for (size_t i = 0; i < settings; i++) {
-        peer_build(m->backend, &m->weights[i % m->weight_count], t, i < m->weight_count, &graphs[i]);
+        peer_build(m->backend, &m->weights[i % m->weight_count], t, i < m->weight_count,
+                   &graphs[i]);
         contenders[1 + i] = (contender){peer_run, &graphs[i]};
     }
     require(race(contenders, 1 + settings));
@@ -66,9 +68,11 @@ static void time_cell(match *m, const trial *t, size_t column)
     double scale = 1e6 / (double)m->chain.copies;
     double peer_seconds = fmin(contenders[1].seconds, contenders[settings].seconds);
     double ratio = peer_seconds / contenders[0].seconds;
-    bool is_wrong = trial_judge(t, &result).problem || !(peer_difference(&graphs[0], t, &result) < MOST_DIFFERENCE);
+    bool is_wrong = trial_judge(t, &result).problem ||
+                    !(peer_difference(&graphs[0], t, &result) < MOST_DIFFERENCE);
     int decimals = scale * peer_seconds < 1000 && scale * contenders[0].seconds < 100 ? 1 : 0;
-    printf(" %.*f / %.*f%s |", decimals, scale * contenders[0].seconds, decimals, scale * peer_seconds, is_wrong ? " WRONG" : "");
+    printf(" %.*f / %.*f%s |", decimals, scale * contenders[0].seconds, decimals,
+           scale * peer_seconds, is_wrong ? " WRONG" : "");
     m->has_mismatch |= is_wrong;
     m->log_ratios[column] += log(ratio);
     m->worst_ratio = fmin(m->worst_ratio, ratio);
@@ -113,8 +117,9 @@ static void time_table(match *m, const case_list *list)
     const options *o = &m->options;
     double running = 0;
 
-    printf("%s (%s, %u units) / ggml %s %s, microseconds\n\n| Batch | Floor |", o->devices[0] ? o->devices[0] : info->name,
-           info->description, info->units, ggml_version(), ggml_backend_name(m->backend));
+    printf("%s (%s, %u units) / ggml %s %s, microseconds\n\n| Batch | Floor |",
+           o->devices[0] ? o->devices[0] : info->name, info->description, info->units,
+           ggml_version(), ggml_backend_name(m->backend));
     for (size_t i = 0; i < o->batch_count; i++)
         printf(" %zu |", o->batches[i]);
     for (size_t i = 0; i < o->batch_count + 2; i++)
@@ -158,7 +163,8 @@ int main(int argc, char **argv)
     ggml_log_set(log_errors_only, NULL);
     m.backend = peer_open(qg_device_describe(m.device));
     if (!m.backend)
-        return complain(EXIT_NO_DEVICE, "ggml has no backend for this device; GGML_BACKEND_DIR names the folder of its modules");
+        return complain(EXIT_NO_DEVICE, "ggml has no backend for this device; GGML_BACKEND_DIR "
+                                        "names the folder of its modules");
     for (size_t batch = o->batch_count ? SIZE_MAX : 1; batch <= 64; batch *= 2)
         o->batches[o->batch_count++] = batch;
 

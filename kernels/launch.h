@@ -37,14 +37,15 @@
 #define P_PARTIALS_AT 20   /* and where the slices' sums meet */
 #define P_FULL_GROUPS 21   /* work-groups after these own one tile, or gated pair, fewer */
 #define P_EXTRA_STRIDE 22
-#define P_COUNT 23
+#define P_RELEASE_BLOCKS 23 /* requested when the next kernel may start */
+#define P_COUNT 27
 
 #define FLAG_GATED 1u
 #define FLAG_ADD_Y 2u
 #define FLAG_TIMES_EXTRA 4u
 #define FLAG_GATHER 8u           /* a staged column's source is named by the column map */
 #define FLAG_X_ALIGNED 16u       /* rows of x, and the gain, start on 16 bytes */
-#define FLAG_Y_ALIGNED 32u /* so do the rows of y */
+#define FLAG_Y_ALIGNED 32u       /* so do the rows of y */
 #define FLAG_WEIGHTS_ALIGNED 64u /* and of weights that are used in place */
 
 /* Compile-time constants, numbered as Vulkan's specialization constants are. */
@@ -78,7 +79,7 @@
 #define SUB_COLS 32u
 #define SUBS 8u
 #define GPU_TILE_ROWS 16u
-#define FETCHED_QUADS 34u /* room in a thread for two rows of the largest integer block */
+#define FETCHED_QUADS 34u     /* room in a thread for two rows of the largest integer block */
 #define TENSOR_MOST_STAGES 8u /* each has a quad of barriers at the start of shared memory */
 
 /* Words in one token's staged block on a GPU. The padding spreads tokens over memory banks. */

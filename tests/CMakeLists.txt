@@ -3,9 +3,19 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 # Tests link the static library, so that they can reach behind the API.
 function(add_test_program name)
   add_executable(${name} ${ARGN})
-  target_include_directories(${name} PRIVATE ${private_includes})
+  target_include_directories(${name} PRIVATE $<TARGET_PROPERTY:quadriga_objects,INCLUDE_DIRECTORIES>)
+  target_compile_definitions(${name} PRIVATE $<TARGET_PROPERTY:quadriga_objects,COMPILE_DEFINITIONS>)
   target_link_libraries(${name} PRIVATE quadriga_tools quadriga_static)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()
 
+file(GLOB suite_sources CONFIGURE_DEPENDS test_*.c)
+add_test_program(quadriga-tests suite.c ${suite_sources})
+target_link_libraries(quadriga-tests PRIVATE PkgConfig::CMOCKA)
+add_test(NAME suite COMMAND quadriga-tests)
+# Vulkan's validation layers print their findings and let the call go on.
+set_tests_properties(suite PROPERTIES TIMEOUT 3600 FAIL_REGULAR_EXPRESSION "Validation (Error|Warning)")
+
 add_test_program(compile-cuda compile_cuda.c)
+add_test_program(quadriga-planted planted_fault.c ${PROJECT_SOURCE_DIR}/tools/command/main.c)
+target_link_options(quadriga-planted PRIVATE LINKER:--wrap=qg_product_q8_q4_k_plain)

@@ -20,7 +20,11 @@ static qg_status count_architectures(uint32_t *devices)
 
 static qg_status describe(uint32_t architecture, qg_traits *traits)
 {
-    uint32_t kib = architecture < 70 ? 48 : architecture < 80 ? 64 : architecture == 80 ? 163 : architecture == 90 ? 227 : 99;
+    uint32_t kib = architecture < 70    ? 48
+                   : architecture < 80  ? 64
+                   : architecture == 80 ? 163
+                   : architecture == 90 ? 227
+                                        : 99;
 
     *traits = (qg_traits){
         .features = qg_cuda_features((int)architecture) | (architecture >= 90 ? QG_HAS_OVERLAP : 0),
@@ -97,9 +101,10 @@ static qg_status check_launches(void *state, void *stream, const qg_launch *laun
 
     (void)stream;
     for (const qg_launch *launch = launches; launch < launches + count; launch++) {
-        if (launch->groups == 0 || launch->threads > traits->max_threads || launch->shared_bytes > traits->shared_bytes)
-            return QG_FAIL(QG_INVALID, "%u groups of %u threads with %u shared bytes cannot launch", launch->groups,
-                           launch->threads, launch->shared_bytes);
+        if (launch->groups == 0 || launch->threads > traits->max_threads ||
+            launch->shared_bytes > traits->shared_bytes)
+            return QG_FAIL(QG_INVALID, "%u groups of %u threads with %u shared bytes cannot launch",
+                           launch->groups, launch->threads, launch->shared_bytes);
     }
     return QG_OK;
 }
@@ -145,7 +150,8 @@ static qg_status compile_target(const char *target, const case_list *list)
     kernel_count = 0;
     if (status == QG_OK)
         status = plan_cases(device, list);
-    printf("sm_%s: %u kernels compiled%s%s\n", target, kernel_count, status ? ", then " : "", status ? qg_error() : "");
+    printf("sm_%s: %u kernels compiled%s%s\n", target, kernel_count, status ? ", then " : "",
+           status ? qg_error() : "");
     qg_device_close(device);
     free(name);
     return status;

@@ -38,13 +38,15 @@ static void describe_processor(qg_traits *traits)
     unsigned leaf[4] = {0};
 
     for (size_t i = 0; i < 3; i++)
-        __get_cpuid(0x80000002 + (unsigned)i, &brand[4 * i], &brand[4 * i + 1], &brand[4 * i + 2], &brand[4 * i + 3]);
+        __get_cpuid(0x80000002 + (unsigned)i, &brand[4 * i], &brand[4 * i + 1], &brand[4 * i + 2],
+                    &brand[4 * i + 3]);
     snprintf(traits->description, sizeof traits->description, "%s", (const char *)brand);
     __get_cpuid(1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (leaf[2] & bit_F16C))
         traits->features |= QG_HAS_AVX2;
-    if (traits->features && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni"))
+    if (traits->features && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx512vnni"))
         traits->features |= QG_HAS_AVX512_VNNI;
 }
 #else
@@ -70,7 +72,8 @@ static qg_status cpu_describe(uint32_t index, qg_traits *traits)
 static qg_status cpu_open(const qg_open_request *request, qg_traits *traits, void **state)
 {
     if (request->threads > MAX_THREADS)
-        return QG_FAIL(QG_INVALID, "threads is %u, and the limit is %u", request->threads, MAX_THREADS);
+        return QG_FAIL(QG_INVALID, "threads is %u, and the limit is %u", request->threads,
+                       MAX_THREADS);
     QG_TRY(cpu_describe(request->index, traits));
     if (request->threads)
         traits->units = request->threads;
@@ -161,7 +164,8 @@ static void share_launch(const qg_launch *launch, uint32_t threads)
 {
     const cpu_kernel *kernel = launch->kernel;
     qg_cpu_args args = {.params = launch->params, .layout = kernel->layout};
-    uint64_t chunks = QG_MIN(launch->groups, threads * (launch->threads ? launch->threads : CHUNKS_PER_THREAD));
+    uint64_t chunks =
+        QG_MIN(launch->groups, threads * (launch->threads ? launch->threads : CHUNKS_PER_THREAD));
 
     for (size_t slot = 0; slot < SLOT_COUNT; slot++)
         args.slots[slot] = host_address(launch->slots[slot]);

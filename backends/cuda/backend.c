@@ -6,7 +6,7 @@
 #include "compiler.h"
 #include "driver.h"
 
-#define OLDEST_ARCHITECTURE 61    /* the first with DP4A */
+#define OLDEST_ARCHITECTURE 61      /* the first with DP4A */
 #define OLDEST_OVERLAP_DRIVER 12030 /* the first that captures dependent launches */
 
 typedef struct cuda_state {
@@ -91,12 +91,16 @@ static qg_status inspect(uint32_t index, cuda_state *cuda)
         {CUDA_DEVICE_UNIT_SHARED_BYTES, &traits->unit_shared_bytes},
     };
 
-    *traits = (qg_traits){.max_threads = 1024, .max_binding = INT64_MAX, .max_allocation = INT64_MAX, .sizes_shared_at_launch = true};
+    *traits = (qg_traits){.max_threads = 1024,
+                          .max_binding = INT64_MAX,
+                          .max_allocation = INT64_MAX,
+                          .sizes_shared_at_launch = true};
     QG_TRY(CUDA(cuDeviceGet, &cuda->device, (int)index));
     QG_TRY(CUDA(cuDeviceGetName, traits->description, sizeof traits->description, cuda->device));
     QG_TRY(CUDA(cuDeviceTotalMem, &memory_bytes, cuda->device));
     for (size_t i = 0; i < QG_COUNT(attributes); i++)
-        QG_TRY(CUDA(cuDeviceGetAttribute, (int *)attributes[i].value, attributes[i].id, cuda->device));
+        QG_TRY(
+            CUDA(cuDeviceGetAttribute, (int *)attributes[i].value, attributes[i].id, cuda->device));
 
     int architecture = (int)(10 * major + minor);
     if (architecture < OLDEST_ARCHITECTURE)
@@ -194,7 +198,8 @@ static qg_status cuda_wrap(void *state, void *native, uint64_t bytes, qg_memory 
     void *first = NULL;
     void *last = NULL;
 
-    if (IN_CONTEXT(state, CUDA(cuPointerGetAttribute, &first, CUDA_POINTER_DEVICE_ADDRESS, native)) != QG_OK)
+    if (IN_CONTEXT(state, CUDA(cuPointerGetAttribute, &first, CUDA_POINTER_DEVICE_ADDRESS,
+                               native)) != QG_OK)
         return QG_FAIL(QG_INVALID, "native is no pointer that this device can use: %s", qg_error());
     if (IN_CONTEXT(state, CUDA(cuPointerGetAttribute, &last, CUDA_POINTER_DEVICE_ADDRESS,
                                (char *)native + bytes - 1)) != QG_OK)
@@ -219,7 +224,9 @@ static qg_status refuse_under_capture(void *stream)
     int capture = 0;
 
     QG_TRY(CUDA(cuStreamIsCapturing, stream, &capture));
-    return capture ? QG_FAIL(QG_INVALID, "the queue's stream is being captured, so it cannot be waited for") : QG_OK;
+    return capture ? QG_FAIL(QG_INVALID,
+                             "the queue's stream is being captured, so it cannot be waited for")
+                   : QG_OK;
 }
 
 static qg_status cuda_finish(void *state, void *stream)
@@ -231,14 +238,16 @@ static qg_status cuda_finish(void *state, void *stream)
 static qg_status cuda_write(void *state, void *stream, qg_binding target, const void *source)
 {
     QG_TRY(IN_CONTEXT(state, refuse_under_capture(stream)));
-    QG_TRY(IN_CONTEXT(state, CUDA(cuMemcpyHtoDAsync, device_address(target), source, target.bytes, stream)));
+    QG_TRY(IN_CONTEXT(
+        state, CUDA(cuMemcpyHtoDAsync, device_address(target), source, target.bytes, stream)));
     return cuda_finish(state, stream);
 }
 
 static qg_status cuda_read(void *state, void *stream, qg_binding source, void *target)
 {
     QG_TRY(IN_CONTEXT(state, refuse_under_capture(stream)));
-    QG_TRY(IN_CONTEXT(state, CUDA(cuMemcpyDtoHAsync, target, device_address(source), source.bytes, stream)));
+    QG_TRY(IN_CONTEXT(
+        state, CUDA(cuMemcpyDtoHAsync, target, device_address(source), source.bytes, stream)));
     return cuda_finish(state, stream);
 }
 
@@ -270,7 +279,8 @@ static qg_status cuda_build(void *state, const qg_kernel_spec *spec, void **hand
 
     QG_TRY(qg_nvrtc_build(&cuda->nvrtc, spec, &cubin));
     cuda_kernel *kernel = calloc(1, sizeof *kernel);
-    qg_status status = kernel ? IN_CONTEXT(cuda, load_kernel(cuda, cubin.data, kernel)) : QG_OUT_OF_HOST_MEMORY();
+    qg_status status =
+        kernel ? IN_CONTEXT(cuda, load_kernel(cuda, cubin.data, kernel)) : QG_OUT_OF_HOST_MEMORY();
     free(cubin.data);
     if (status == QG_OK)
         *handle = kernel;
@@ -279,7 +289,8 @@ static qg_status cuda_build(void *state, const qg_kernel_spec *spec, void **hand
     return status;
 }
 
-static qg_status launch_all(const cuda_state *cuda, void *stream, const qg_launch *launches, size_t count)
+static qg_status launch_all(const cuda_state *cuda, void *stream, const qg_launch *launches,
+                            size_t count)
 {
     cuda_launch_attribute overlap = {.id = CUDA_LAUNCH_MAY_OVERLAP, .value = {1}};
 
@@ -297,7 +308,8 @@ static qg_status launch_all(const cuda_state *cuda, void *stream, const qg_launc
         for (size_t slot = 0; slot < SLOT_COUNT; slot++)
             args.slots[slot] = device_address(launch->slots[slot]);
         memcpy(args.params, launch->params, sizeof args.params);
-        QG_TRY(CUDA(cuLaunchKernelEx, &config, ((cuda_kernel *)launch->kernel)->function, arguments, NULL));
+        QG_TRY(CUDA(cuLaunchKernelEx, &config, ((cuda_kernel *)launch->kernel)->function, arguments,
+                    NULL));
     }
     return QG_OK;
 }
@@ -312,7 +324,8 @@ static qg_status capture_graph(const cuda_state *cuda, cuda_recording *recording
     void *graph = NULL;
 
     QG_TRY(CUDA(cuStreamBeginCapture, cuda->capture_stream, CUDA_CAPTURE_RELAXED));
-    qg_status status = launch_all(cuda, cuda->capture_stream, recording->launches, recording->count);
+    qg_status status =
+        launch_all(cuda, cuda->capture_stream, recording->launches, recording->count);
     int ended = qg_cuda.cuStreamEndCapture(cuda->capture_stream, &graph);
     if (status == QG_OK)
         status = qg_cuda_check(ended, "cuStreamEndCapture");

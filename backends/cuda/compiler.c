@@ -17,12 +17,16 @@ uint32_t qg_cuda_features(int architecture)
 
 static qg_status try_library(const char *path, int driver_major, qg_nvrtc *nvrtc)
 {
-#define SYMBOL(name) {#name, offsetof(qg_nvrtc, name)}
+#define SYMBOL(name)                                                                               \
+    {                                                                                              \
+#name, offsetof(qg_nvrtc, name)                                                            \
+    }
     static const qg_symbol symbols[] = {
-        SYMBOL(nvrtcVersion),        SYMBOL(nvrtcGetNumSupportedArchs), SYMBOL(nvrtcGetSupportedArchs),
-        SYMBOL(nvrtcCreateProgram),  SYMBOL(nvrtcCompileProgram),       SYMBOL(nvrtcGetProgramLogSize),
-        SYMBOL(nvrtcGetProgramLog),  SYMBOL(nvrtcGetCUBINSize),         SYMBOL(nvrtcGetCUBIN),
-        SYMBOL(nvrtcDestroyProgram),
+        SYMBOL(nvrtcVersion),           SYMBOL(nvrtcGetNumSupportedArchs),
+        SYMBOL(nvrtcGetSupportedArchs), SYMBOL(nvrtcCreateProgram),
+        SYMBOL(nvrtcCompileProgram),    SYMBOL(nvrtcGetProgramLogSize),
+        SYMBOL(nvrtcGetProgramLog),     SYMBOL(nvrtcGetCUBINSize),
+        SYMBOL(nvrtcGetCUBIN),          SYMBOL(nvrtcDestroyProgram),
     };
     int architectures[MAX_ARCHITECTURES];
     int count = 0;
@@ -34,7 +38,8 @@ static qg_status try_library(const char *path, int driver_major, qg_nvrtc *nvrtc
         nvrtc->nvrtcGetSupportedArchs(architectures) != 0)
         return QG_FAIL(QG_UNAVAILABLE, "does not answer");
     if (nvrtc->major < 12 || nvrtc->major > driver_major)
-        return QG_FAIL(QG_UNAVAILABLE, "version %d, with a CUDA %d driver", nvrtc->major, driver_major);
+        return QG_FAIL(QG_UNAVAILABLE, "version %d, with a CUDA %d driver", nvrtc->major,
+                       driver_major);
     for (int i = 0; i < count; i++) {
         if (architectures[i] == nvrtc->architecture)
             return QG_OK;
@@ -62,7 +67,8 @@ qg_status qg_nvrtc_open(int driver_major, int architecture, qg_nvrtc *nvrtc)
         size_t used = strlen(tried);
         snprintf(tried + used, sizeof tried - used, "%s (%s), ", path, qg_error());
     }
-    return QG_FAIL(QG_UNAVAILABLE, "no usable NVRTC: tried %sand QUADRIGA_NVRTC can name another", tried);
+    return QG_FAIL(QG_UNAVAILABLE, "no usable NVRTC: tried %sand QUADRIGA_NVRTC can name another",
+                   tried);
 }
 
 static qg_status fail_with_log(const qg_nvrtc *nvrtc, void *program, const char *name)
@@ -100,7 +106,8 @@ qg_status qg_nvrtc_build(const qg_nvrtc *nvrtc, const qg_kernel_spec *spec, qg_b
     const char *options[] = {target, "--fmad=false"};
 
     snprintf(target, sizeof target, "--gpu-architecture=sm_%d", nvrtc->architecture);
-    snprintf(compiler, sizeof compiler, "NVRTC %d.%d %s %s", nvrtc->major, nvrtc->minor, options[0], options[1]);
+    snprintf(compiler, sizeof compiler, "NVRTC %d.%d %s %s", nvrtc->major, nvrtc->minor, options[0],
+             options[1]);
     QG_TRY(qg_assemble_source("prelude/cuda.cuh", spec, &source));
 
     qg_cache_key key = {compiler, source, strlen(source)};

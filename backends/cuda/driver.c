@@ -14,8 +14,8 @@ qg_status qg_cuda_check(int result, const char *call)
     if (result == 0)
         return QG_OK;
     qg_cuda.cuGetErrorString(result, &text);
-    return QG_FAIL(result == CUDA_OUT_OF_MEMORY ? QG_NO_MEMORY : QG_DEVICE_ERROR, "%s: %s (%d)", call,
-                   text ? text : "unknown error", result);
+    return QG_FAIL(result == CUDA_OUT_OF_MEMORY ? QG_NO_MEMORY : QG_DEVICE_ERROR, "%s: %s (%d)",
+                   call, text ? text : "unknown error", result);
 }
 
 static qg_status open_driver(void)

@@ -73,7 +73,8 @@ typedef struct cuda_launch_config {
     X(cuLaunchKernelEx, "", const cuda_launch_config *, void *, void **, void **)
 
 typedef struct qg_cuda_driver {
-#define DECLARE(name, suffix, ...) int (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) */
+#define DECLARE(name, suffix, ...)                                                                 \
+    int (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) */
     CUDA_FUNCTIONS(DECLARE)
 #undef DECLARE
     int version; /* 1000 * major + 10 * minor */

@@ -16,7 +16,8 @@ static qg_status opencl_describe(uint32_t index, qg_traits *traits)
     return qg_opencl_find(NULL, index, &device, traits);
 }
 
-static qg_status connect(const qg_open_request *request, qg_traits *traits, qg_opencl_device *device)
+static qg_status connect(const qg_open_request *request, qg_traits *traits,
+                         qg_opencl_device *device)
 {
     cl_platform_id platform = NULL;
 
@@ -25,8 +26,10 @@ static qg_status connect(const qg_open_request *request, qg_traits *traits, qg_o
     if (device->context)
         return OPENCL(clRetainContext, device->context);
 
-    QG_TRY(OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL));
-    const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
+    QG_TRY(OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id),
+                  &platform, NULL));
+    const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
+                                                (cl_context_properties)platform, 0};
     return OPENCL_CREATE(device->context, clCreateContext, properties, 1, &device->id, NULL, NULL);
 }
 
@@ -70,11 +73,13 @@ static qg_status opencl_wrap(void *state, void *native, uint64_t bytes, qg_memor
 
     QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_CONTEXT, sizeof(cl_context), &context, NULL));
     QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_SIZE, sizeof size, &size, NULL));
-    QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem), &parent, NULL));
+    QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem), &parent,
+                  NULL));
     QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_OFFSET, sizeof origin, &origin, NULL));
     QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_HOST_PTR, sizeof host, &host, NULL));
     if (context != ((qg_opencl_device *)state)->context)
-        return QG_FAIL(QG_INVALID, "native belongs to another cl_context: open the device with that one");
+        return QG_FAIL(QG_INVALID,
+                       "native belongs to another cl_context: open the device with that one");
     if (bytes > size)
         return QG_FAIL(QG_INVALID, "bytes is %zu, and the cl_mem holds %zu", (size_t)bytes, size);
     QG_TRY(OPENCL(clRetainMemObject, native));
@@ -101,16 +106,16 @@ static qg_status opencl_finish(void *state, void *stream)
 /* A blocking write promises only that the source may be reused; other queues need it complete. */
 static qg_status opencl_write(void *state, void *stream, qg_binding target, const void *source)
 {
-    QG_TRY(OPENCL(clEnqueueWriteBuffer, stream, target.memory->handle, CL_TRUE, target.offset, target.bytes,
-                  source, 0, NULL, NULL));
+    QG_TRY(OPENCL(clEnqueueWriteBuffer, stream, target.memory->handle, CL_TRUE, target.offset,
+                  target.bytes, source, 0, NULL, NULL));
     return opencl_finish(state, stream);
 }
 
 static qg_status opencl_read(void *state, void *stream, qg_binding source, void *target)
 {
     (void)state;
-    return OPENCL(clEnqueueReadBuffer, stream, source.memory->handle, CL_TRUE, source.offset, source.bytes,
-                  target, 0, NULL, NULL);
+    return OPENCL(clEnqueueReadBuffer, stream, source.memory->handle, CL_TRUE, source.offset,
+                  source.bytes, target, 0, NULL, NULL);
 }
 
 static qg_status opencl_open_stream(void *state, void **stream)
@@ -128,9 +133,11 @@ static qg_status opencl_wrap_stream(void *state, void *native)
 
     if (!native)
         return QG_FAIL(QG_INVALID, "native must be a cl_command_queue");
-    QG_TRY(OPENCL(clGetCommandQueueInfo, native, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, NULL));
+    QG_TRY(OPENCL(clGetCommandQueueInfo, native, CL_QUEUE_CONTEXT, sizeof(cl_context), &context,
+                  NULL));
     QG_TRY(OPENCL(clGetCommandQueueInfo, native, CL_QUEUE_DEVICE, sizeof(cl_device_id), &id, NULL));
-    QG_TRY(OPENCL(clGetCommandQueueInfo, native, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL));
+    QG_TRY(OPENCL(clGetCommandQueueInfo, native, CL_QUEUE_PROPERTIES, sizeof properties,
+                  &properties, NULL));
     if (context != device->context || id != device->id)
         return QG_FAIL(QG_INVALID, "native belongs to another cl_context or device");
     if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
@@ -160,11 +167,13 @@ static qg_status opencl_submit(void *state, void *stream, const qg_launch *launc
 
         for (cl_uint slot = 0; slot < SLOT_COUNT; slot++) {
             args.offsets[slot] = launch->slots[slot].offset;
-            QG_TRY(OPENCL(clSetKernelArg, launch->kernel, slot, sizeof(cl_mem), &launch->slots[slot].memory->handle));
+            QG_TRY(OPENCL(clSetKernelArg, launch->kernel, slot, sizeof(cl_mem),
+                          &launch->slots[slot].memory->handle));
         }
         memcpy(args.params, launch->params, sizeof launch->params);
         QG_TRY(OPENCL(clSetKernelArg, launch->kernel, SLOT_COUNT, sizeof args, &args));
-        QG_TRY(OPENCL(clEnqueueNDRangeKernel, stream, launch->kernel, 1, NULL, &global, &local, 0, NULL, NULL));
+        QG_TRY(OPENCL(clEnqueueNDRangeKernel, stream, launch->kernel, 1, NULL, &global, &local, 0,
+                      NULL, NULL));
     }
     return OPENCL(clFlush, stream);
 }

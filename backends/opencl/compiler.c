@@ -9,15 +9,16 @@
 
 #define MAX_CONTEXT_DEVICES 64u
 
-static cl_program load_cached(const qg_opencl_device *device, const qg_cache_key *key, const char *options)
+static cl_program load_cached(const qg_opencl_device *device, const qg_cache_key *key,
+                              const char *options)
 {
     cl_program program = NULL;
     qg_blob binary;
 
     if (!qg_cache_load(key, &binary))
         return NULL;
-    if (OPENCL_CREATE(program, clCreateProgramWithBinary, device->context, 1, &device->id, &binary.bytes,
-                      (const unsigned char **)&binary.data, NULL) == QG_OK &&
+    if (OPENCL_CREATE(program, clCreateProgramWithBinary, device->context, 1, &device->id,
+                      &binary.bytes, (const unsigned char **)&binary.data, NULL) == QG_OK &&
         OPENCL(clBuildProgram, program, 1, &device->id, options, NULL, NULL) != QG_OK) {
         qg_opencl.clReleaseProgram(program);
         program = NULL;
@@ -34,14 +35,16 @@ static void store_binary(cl_program program, const qg_cache_key *key)
     size_t bytes = 0;
     size_t ours = 0;
 
-    if (OPENCL(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, &bytes) != QG_OK)
+    if (OPENCL(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, &bytes) !=
+        QG_OK)
         return;
     while (ours < MAX_CONTEXT_DEVICES && sizes[ours] == 0)
         ours++;
     if (ours == MAX_CONTEXT_DEVICES)
         return;
     binaries[ours] = malloc(sizes[ours]);
-    if (binaries[ours] && OPENCL(clGetProgramInfo, program, CL_PROGRAM_BINARIES, bytes, binaries, NULL) == QG_OK)
+    if (binaries[ours] &&
+        OPENCL(clGetProgramInfo, program, CL_PROGRAM_BINARIES, bytes, binaries, NULL) == QG_OK)
         qg_cache_store(key, (qg_blob){binaries[ours], sizes[ours]});
     free(binaries[ours]);
 }
@@ -53,14 +56,15 @@ static qg_status fail_with_log(const qg_opencl_device *device, cl_program progra
     char *log = calloc(bytes + 1, 1);
 
     if (log)
-        qg_opencl.clGetProgramBuildInfo(program, device->id, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
+        qg_opencl.clGetProgramBuildInfo(program, device->id, CL_PROGRAM_BUILD_LOG, bytes, log,
+                                        NULL);
     qg_set_error("cannot compile %s: %s: %s", name, qg_error(), log ? log : "");
     free(log);
     return QG_DEVICE_ERROR;
 }
 
-static qg_status find_program(const qg_opencl_device *device, const qg_kernel_spec *spec, const char *source,
-                              cl_program *program)
+static qg_status find_program(const qg_opencl_device *device, const qg_kernel_spec *spec,
+                              const char *source, cl_program *program)
 {
     bool uses_extensions = spec->features && !(spec->features & QG_HAS_INLINE_PTX);
     char options[32];
@@ -68,7 +72,8 @@ static qg_status find_program(const qg_opencl_device *device, const qg_kernel_sp
     qg_cache_key key = {compiler, source, strlen(source)};
 
     /* Some drivers print their warnings, hence -w. */
-    snprintf(options, sizeof options, "-w %s", uses_extensions ? device->language : "-cl-std=CL1.2");
+    snprintf(options, sizeof options, "-w %s",
+             uses_extensions ? device->language : "-cl-std=CL1.2");
     snprintf(compiler, sizeof compiler, "%s %s", device->identity, options);
     *program = load_cached(device, &key, options);
     if (*program)

@@ -62,7 +62,8 @@ qg_status qg_opencl_count(uint32_t *devices)
     return qg_recall_result(&loaded);
 }
 
-#define DEVICE_INFO(id, name, value) OPENCL(clGetDeviceInfo, id, name, sizeof(value), &(value), NULL)
+#define DEVICE_INFO(id, name, value)                                                               \
+    OPENCL(clGetDeviceInfo, id, name, sizeof(value), &(value), NULL)
 
 static qg_status find_features(qg_opencl_device *device, int major_version, qg_traits *traits)
 {
@@ -72,7 +73,8 @@ static qg_status find_features(qg_opencl_device *device, int major_version, qg_t
     if (!extensions)
         return QG_OUT_OF_HOST_MEMORY();
 
-    qg_status status = OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_EXTENSIONS, bytes, extensions, NULL);
+    qg_status status =
+        OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_EXTENSIONS, bytes, extensions, NULL);
     extensions[strlen(extensions)] = ' ';
     bool is_nvidia = strstr(extensions, "cl_nv_compiler_options ") != NULL;
     if (major_version >= 3 && strstr(extensions, "cl_khr_integer_dot_product "))
@@ -119,23 +121,27 @@ static qg_status inspect(qg_opencl_device *device, qg_traits *traits)
     QG_TRY(DEVICE_INFO(device->id, CL_DEVICE_HOST_UNIFIED_MEMORY, is_integrated));
 
     const char *number = version + strlen("OpenCL ");
-    if (strncmp(number, "1.2", 3) < 0 || !is_little_endian || !has_compiler || max_threads < MIN_THREADS)
-        return QG_FAIL(QG_UNAVAILABLE,
-                       "%s (%s) lacks OpenCL 1.2, a compiler, little-endian memory or work-groups of %u",
-                       traits->description, version, MIN_THREADS);
+    if (strncmp(number, "1.2", 3) < 0 || !is_little_endian || !has_compiler ||
+        max_threads < MIN_THREADS)
+        return QG_FAIL(
+            QG_UNAVAILABLE,
+            "%s (%s) lacks OpenCL 1.2, a compiler, little-endian memory or work-groups of %u",
+            traits->description, version, MIN_THREADS);
     traits->max_threads = (uint32_t)QG_MIN(max_threads, 1024);
     /* Drivers keep a little local memory for themselves. */
     traits->shared_bytes = (uint32_t)QG_MIN(shared_bytes, 1u << 20) - 256;
     traits->max_binding = traits->max_allocation;
     traits->emulated = (type & CL_DEVICE_TYPE_CPU) != 0;
     traits->integrated = is_integrated != 0;
-    snprintf(device->identity, sizeof device->identity, "%s; %s; %s", traits->description, version, driver);
+    snprintf(device->identity, sizeof device->identity, "%s; %s; %s", traits->description, version,
+             driver);
     device->is_emulated = traits->emulated;
     device->has_own_cache = strcasestr(version, "pocl") != NULL;
     return find_features(device, number[0] - '0', traits);
 }
 
-qg_status qg_opencl_find(cl_context context, uint32_t index, qg_opencl_device *device, qg_traits *traits)
+qg_status qg_opencl_find(cl_context context, uint32_t index, qg_opencl_device *device,
+                         qg_traits *traits)
 {
     cl_device_id own[MAX_DEVICES];
     size_t bytes = 0;

@@ -69,7 +69,8 @@ typedef struct qg_opencl_device {
 qg_status qg_opencl_count(uint32_t *devices);
 
 /* Device `index` of the context, or of all platforms if that is NULL. */
-qg_status qg_opencl_find(cl_context context, uint32_t index, qg_opencl_device *device, qg_traits *traits);
+qg_status qg_opencl_find(cl_context context, uint32_t index, qg_opencl_device *device,
+                         qg_traits *traits);
 
 qg_status qg_opencl_build(void *state, const qg_kernel_spec *spec, void **kernel);
 

@@ -9,7 +9,7 @@
 
 #define MAX_DEVICES 64u
 #define MAX_FAMILIES 32u
-#define ASSUMED_UNITS 32u /* Vulkan has no portable count */
+#define ASSUMED_UNITS 32u   /* Vulkan has no portable count */
 #define BINDING_SLACK 1024u /* aligning a descriptor's offset and range adds to its size */
 
 static qg_load_result loaded;
@@ -36,13 +36,15 @@ static qg_status open_instance(void)
         .pEngineName = "quadriga",
         .apiVersion = VK_API_VERSION_1_1,
     };
-    VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
+    VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                 .pApplicationInfo = &application};
     VkInstance instance = VK_NULL_HANDLE;
 
     if (volkInitialize() != VK_SUCCESS)
         return QG_FAIL(QG_UNAVAILABLE, "no Vulkan loader: libvulkan.so.1 cannot be loaded");
     if (qg_vulkan_check(vkCreateInstance(&info, NULL, &instance), "vkCreateInstance") != QG_OK)
-        return QG_FAIL(QG_UNAVAILABLE, "the Vulkan loader found no driver for version 1.1 (%s)", qg_error());
+        return QG_FAIL(QG_UNAVAILABLE, "the Vulkan loader found no driver for version 1.1 (%s)",
+                       qg_error());
     volkLoadInstanceOnly(instance);
     device_count = MAX_DEVICES;
     if (vkEnumeratePhysicalDevices(instance, &device_count, all_devices) < VK_SUCCESS)
@@ -75,11 +77,13 @@ static qg_status find_extensions(VkPhysicalDevice physical, extensions *found)
     static const char call[] = "vkEnumerateDeviceExtensionProperties";
     uint32_t count = 0;
 
-    QG_TRY(qg_vulkan_check(vkEnumerateDeviceExtensionProperties(physical, NULL, &count, NULL), call));
+    QG_TRY(
+        qg_vulkan_check(vkEnumerateDeviceExtensionProperties(physical, NULL, &count, NULL), call));
     VkExtensionProperties *list = calloc(count + 1, sizeof *list);
     if (!list)
         return QG_OUT_OF_HOST_MEMORY();
-    qg_status status = qg_vulkan_check(vkEnumerateDeviceExtensionProperties(physical, NULL, &count, list), call);
+    qg_status status =
+        qg_vulkan_check(vkEnumerateDeviceExtensionProperties(physical, NULL, &count, list), call);
     for (uint32_t i = 0; i < count; i++) {
         const char *name = list[i].extensionName;
         found->dot_product |= strcmp(name, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME) == 0;
@@ -92,7 +96,8 @@ static qg_status find_extensions(VkPhysicalDevice physical, extensions *found)
 
 static void query(VkPhysicalDevice physical, void *structure)
 {
-    VkPhysicalDeviceProperties2 properties = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = structure};
+    VkPhysicalDeviceProperties2 properties = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = structure};
     vkGetPhysicalDeviceProperties2(physical, &properties);
 }
 
@@ -108,17 +113,20 @@ static uint32_t count_units(const vulkan_adapter *adapter, extensions has)
         VkPhysicalDeviceShaderCorePropertiesAMD amd = {
             .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
         query(adapter->physical, &amd);
-        return amd.shaderEngineCount * amd.shaderArraysPerEngineCount * amd.computeUnitsPerShaderArray;
+        return amd.shaderEngineCount * amd.shaderArraysPerEngineCount *
+               amd.computeUnitsPerShaderArray;
     }
     return adapter->traits.emulated ? 4 : ASSUMED_UNITS;
 }
 
 static qg_status find_features(vulkan_adapter *adapter)
 {
-    VkPhysicalDeviceSubgroupProperties subgroup = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
+    VkPhysicalDeviceSubgroupProperties subgroup = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
     VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR};
-    VkPhysicalDeviceFeatures2 features = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = &dot};
+    VkPhysicalDeviceFeatures2 features = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                          .pNext = &dot};
     extensions has = {0};
 
     QG_TRY(find_extensions(adapter->physical, &has));
@@ -154,25 +162,32 @@ static qg_status find_queue_family(vulkan_adapter *adapter)
 qg_status qg_vulkan_inspect(uint32_t index, vulkan_adapter *adapter)
 {
     const VkPhysicalDeviceLimits *limits = &adapter->properties.limits;
-    VkPhysicalDeviceMaintenance3Properties sizes = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
+    VkPhysicalDeviceMaintenance3Properties sizes = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
     qg_traits *traits = &adapter->traits;
 
     *adapter = (vulkan_adapter){.physical = all_devices[index]};
     vkGetPhysicalDeviceProperties(adapter->physical, &adapter->properties);
     snprintf(traits->description, sizeof traits->description, "%s", adapter->properties.deviceName);
-    if (adapter->properties.apiVersion < VK_API_VERSION_1_1 || limits->maxPerStageDescriptorStorageBuffers < SLOT_COUNT)
-        return QG_FAIL(QG_UNAVAILABLE, "%s lacks Vulkan 1.1 or %d storage buffers", traits->description, SLOT_COUNT);
+    if (adapter->properties.apiVersion < VK_API_VERSION_1_1 ||
+        limits->maxPerStageDescriptorStorageBuffers < SLOT_COUNT)
+        return QG_FAIL(QG_UNAVAILABLE, "%s lacks Vulkan 1.1 or %d storage buffers",
+                       traits->description, SLOT_COUNT);
 
     query(adapter->physical, &sizes);
     vkGetPhysicalDeviceMemoryProperties(adapter->physical, &adapter->memory);
     for (uint32_t i = 0; i < adapter->memory.memoryHeapCount; i++) {
         if (adapter->memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
-            traits->memory_bytes = QG_MAX(traits->memory_bytes, adapter->memory.memoryHeaps[i].size);
+            traits->memory_bytes =
+                QG_MAX(traits->memory_bytes, adapter->memory.memoryHeaps[i].size);
     }
-    traits->max_threads = QG_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]);
+    traits->max_threads =
+        QG_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]);
     traits->shared_bytes = limits->maxComputeSharedMemorySize;
-    traits->max_binding = QG_MIN(limits->maxStorageBufferRange, (uint32_t)INT32_MAX) - BINDING_SLACK;
-    traits->max_allocation = QG_MIN(sizes.maxMemoryAllocationSize, traits->memory_bytes) - BINDING_SLACK;
+    traits->max_binding =
+        QG_MIN(limits->maxStorageBufferRange, (uint32_t)INT32_MAX) - BINDING_SLACK;
+    traits->max_allocation =
+        QG_MIN(sizes.maxMemoryAllocationSize, traits->memory_bytes) - BINDING_SLACK;
     traits->emulated = adapter->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     traits->integrated = adapter->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
     QG_TRY(find_features(adapter));
@@ -203,7 +218,8 @@ qg_status qg_vulkan_create_device(vulkan_state *vk)
         .ppEnabledExtensionNames = &dot_extension,
     };
 
-    QG_TRY(qg_vulkan_check(vkCreateDevice(vk->adapter.physical, &info, NULL, &vk->device), "vkCreateDevice"));
+    QG_TRY(qg_vulkan_check(vkCreateDevice(vk->adapter.physical, &info, NULL, &vk->device),
+                           "vkCreateDevice"));
     volkLoadDeviceTable(&vk->table, vk->device);
     vk->table.vkGetDeviceQueue(vk->device, vk->adapter.queue_family, 0, &vk->queue);
     return QG_OK;

@@ -46,19 +46,20 @@ qg_status qg_vulkan_open_batches(vulkan_state *vk)
 
 static qg_status begin(vulkan_state *vk, VkCommandBuffer commands, VkCommandBufferUsageFlags usage)
 {
-    VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO, .flags = usage};
+    VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                     .flags = usage};
     return VULKAN(vk, vkBeginCommandBuffer, commands, &info);
 }
 
-static void barrier(vulkan_state *vk, VkCommandBuffer commands, VkPipelineStageFlags from, VkAccessFlags written,
-                    VkPipelineStageFlags to, VkAccessFlags accessed)
+static void barrier(vulkan_state *vk, VkCommandBuffer commands, VkPipelineStageFlags from,
+                    VkAccessFlags written, VkPipelineStageFlags to, VkAccessFlags accessed)
 {
     VkMemoryBarrier memory = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, written, accessed};
     vk->table.vkCmdPipelineBarrier(commands, from, to, 0, 1, &memory, 0, NULL, 0, NULL);
 }
 
 static qg_status bind_slots(vulkan_state *vk, const vulkan_batch *batch, const qg_launch *launch,
-                            uint32_t offsets[SLOT_COUNT])
+                            uint16_t offsets[SLOT_COUNT])
 {
     uint64_t alignment = QG_MAX(vk->adapter.properties.limits.minStorageBufferOffsetAlignment, 16);
     VkDescriptorBufferInfo ranges[SLOT_COUNT];
@@ -77,7 +78,7 @@ static qg_status bind_slots(vulkan_state *vk, const vulkan_batch *batch, const q
 
     for (size_t slot = 0; slot < SLOT_COUNT; slot++) {
         const qg_binding *binding = &launch->slots[slot];
-        offsets[slot] = (uint32_t)(binding->offset % alignment);
+        offsets[slot] = (uint16_t)(binding->offset % alignment);
         ranges[slot] = (VkDescriptorBufferInfo){
             .buffer = ((const vulkan_buffer *)binding->memory->handle)->buffer,
             .offset = binding->offset - offsets[slot],
@@ -86,8 +87,8 @@ static qg_status bind_slots(vulkan_state *vk, const vulkan_batch *batch, const q
     }
     QG_TRY(VULKAN(vk, vkAllocateDescriptorSets, vk->device, &allocation, &write.dstSet));
     vk->table.vkUpdateDescriptorSets(vk->device, 1, &write, 0, NULL);
-    vk->table.vkCmdBindDescriptorSets(batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE, vk->pipeline_layout, 0, 1,
-                                      &write.dstSet, 0, NULL);
+    vk->table.vkCmdBindDescriptorSets(batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+                                      vk->pipeline_layout, 0, 1, &write.dstSet, 0, NULL);
     return QG_OK;
 }
 
@@ -102,11 +103,12 @@ static qg_status encode(vulkan_state *vk, vulkan_batch *batch, const qg_launch *
     vk->table.vkCmdBindPipeline(batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE, launch->kernel);
     for (uint64_t first = 0; first < launch->groups; first += most_groups) {
         constants.first_group = (uint32_t)first;
-        barrier(vk, batch->commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_WRITE_BIT,
-                VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, SHADER_ACCESS);
-        vk->table.vkCmdPushConstants(batch->commands, vk->pipeline_layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                                     sizeof constants, &constants);
-        vk->table.vkCmdDispatch(batch->commands, (uint32_t)QG_MIN(launch->groups - first, most_groups), 1, 1);
+        barrier(vk, batch->commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                VK_ACCESS_SHADER_WRITE_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, SHADER_ACCESS);
+        vk->table.vkCmdPushConstants(batch->commands, vk->pipeline_layout,
+                                     VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof constants, &constants);
+        vk->table.vkCmdDispatch(batch->commands,
+                                (uint32_t)QG_MIN(launch->groups - first, most_groups), 1, 1);
     }
     return QG_OK;
 }
@@ -115,7 +117,8 @@ static qg_status encode(vulkan_state *vk, vulkan_batch *batch, const qg_launch *
 static qg_status check_health(const vulkan_state *vk)
 {
     if (vk->has_lost_work)
-        return QG_FAIL(QG_DEVICE_ERROR, "the device is lost after an earlier failure: close it and open it again");
+        return QG_FAIL(QG_DEVICE_ERROR,
+                       "the device is lost after an earlier failure: close it and open it again");
     return QG_OK;
 }
 
@@ -138,7 +141,9 @@ static qg_status wait_for(vulkan_state *vk, vulkan_batch *batch)
 static qg_status send(vulkan_state *vk, VkCommandBuffer commands)
 {
     vulkan_batch *batch = &vk->batches[vk->current];
-    VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &commands};
+    VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                         .commandBufferCount = 1,
+                         .pCommandBuffers = &commands};
 
     QG_TRY(wait_for(vk, batch));
     QG_TRY(VULKAN(vk, vkQueueSubmit, vk->queue, 1, &info, batch->fence));
@@ -188,7 +193,8 @@ qg_status qg_vulkan_finish(void *state, void *stream)
     qg_status status = vk->has_lost_work ? check_health(vk) : note_health(vk, drain(vk));
 
     (void)stream;
-    if (status != QG_OK) /* what was sent may still be running, and the caller may free its memory */
+    if (status !=
+        QG_OK) /* what was sent may still be running, and the caller may free its memory */
         vk->table.vkDeviceWaitIdle(vk->device);
     return status;
 }
@@ -203,7 +209,8 @@ qg_status qg_vulkan_copy(vulkan_state *vk, VkBuffer source, VkBuffer target, VkB
             VK_PIPELINE_STAGE_TRANSFER_BIT, TRANSFER_ACCESS);
     vk->table.vkCmdCopyBuffer(batch->commands, source, target, 1, &range);
     barrier(vk, batch->commands, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_WRITE_BIT,
-            VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT | VK_PIPELINE_STAGE_HOST_BIT,
+            VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT |
+                VK_PIPELINE_STAGE_HOST_BIT,
             SHADER_ACCESS | TRANSFER_ACCESS | VK_ACCESS_HOST_READ_BIT);
     return qg_vulkan_finish(vk, NULL);
 }
@@ -217,7 +224,8 @@ static qg_status enqueue(vulkan_state *vk, const qg_launch *launches, size_t cou
         QG_TRY(encode(vk, batch, &launches[i]));
     }
     const vulkan_batch *last = &vk->batches[(vk->current + VULKAN_BATCHES - 1) % VULKAN_BATCHES];
-    bool is_busy = last->is_in_flight && vk->table.vkGetFenceStatus(vk->device, last->fence) == VK_NOT_READY;
+    bool is_busy =
+        last->is_in_flight && vk->table.vkGetFenceStatus(vk->device, last->fence) == VK_NOT_READY;
     return is_busy ? QG_OK : flush(vk);
 }
 
@@ -228,7 +236,8 @@ qg_status qg_vulkan_submit(void *state, void *stream, const qg_launch *launches,
     return note_health(state, enqueue(state, launches, count));
 }
 
-static qg_status fill_recording(vulkan_state *vk, vulkan_batch *batch, const qg_launch *launches, size_t count)
+static qg_status fill_recording(vulkan_state *vk, vulkan_batch *batch, const qg_launch *launches,
+                                size_t count)
 {
     QG_TRY(create_batch(vk, (uint32_t)count, batch));
     QG_TRY(begin(vk, batch->commands, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT));

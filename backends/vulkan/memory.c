@@ -5,7 +5,8 @@
 #include "state.h"
 
 /* Drivers list memory types best first. Returns the count if none has the flags. */
-static uint32_t find_type(const VkPhysicalDeviceMemoryProperties *memory, uint32_t allowed, VkMemoryPropertyFlags flags)
+static uint32_t find_type(const VkPhysicalDeviceMemoryProperties *memory, uint32_t allowed,
+                          VkMemoryPropertyFlags flags)
 {
     uint32_t type = 0;
 
@@ -22,7 +23,8 @@ static qg_status create_buffer(vulkan_state *vk, uint64_t bytes, VkMemoryPropert
     VkBufferCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
         .size = QG_ROUND_UP(bytes, 16), /* kernels reach a 16-bit element through its word */
-        .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT,
+        .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
+                 VK_BUFFER_USAGE_TRANSFER_DST_BIT,
     };
     VkMemoryRequirements requirements;
 
@@ -33,10 +35,12 @@ static qg_status create_buffer(vulkan_state *vk, uint64_t bytes, VkMemoryPropert
     VkMemoryAllocateInfo allocation = {
         .sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
         .allocationSize = requirements.size,
-        .memoryTypeIndex = find_type(&vk->adapter.memory, requirements.memoryTypeBits, needed | wanted),
+        .memoryTypeIndex =
+            find_type(&vk->adapter.memory, requirements.memoryTypeBits, needed | wanted),
     };
     if (allocation.memoryTypeIndex == vk->adapter.memory.memoryTypeCount)
-        allocation.memoryTypeIndex = find_type(&vk->adapter.memory, requirements.memoryTypeBits, needed);
+        allocation.memoryTypeIndex =
+            find_type(&vk->adapter.memory, requirements.memoryTypeBits, needed);
     QG_TRY(VULKAN(vk, vkAllocateMemory, vk->device, &allocation, NULL, &buffer->memory));
     return VULKAN(vk, vkBindBufferMemory, vk->device, buffer->buffer, buffer->memory, 0);
 }
@@ -52,7 +56,8 @@ qg_status qg_vulkan_open_staging(vulkan_state *vk)
     QG_TRY(create_buffer(vk, VULKAN_STAGING_BYTES,
                          VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
                          VK_MEMORY_PROPERTY_HOST_CACHED_BIT, &vk->staging));
-    return VULKAN(vk, vkMapMemory, vk->device, vk->staging.memory, 0, VK_WHOLE_SIZE, 0, &vk->staging_bytes);
+    return VULKAN(vk, vkMapMemory, vk->device, vk->staging.memory, 0, VK_WHOLE_SIZE, 0,
+                  &vk->staging_bytes);
 }
 
 void qg_vulkan_release(void *state, qg_memory *memory, bool is_wrapped)
@@ -84,7 +89,8 @@ qg_status qg_vulkan_write(void *state, void *stream, qg_binding target, const vo
 
     (void)stream;
     for (uint64_t done = 0; done < target.bytes; done += VULKAN_STAGING_BYTES) {
-        VkBufferCopy range = {0, target.offset + done, QG_MIN(target.bytes - done, VULKAN_STAGING_BYTES)};
+        VkBufferCopy range = {0, target.offset + done,
+                              QG_MIN(target.bytes - done, VULKAN_STAGING_BYTES)};
         memcpy(vk->staging_bytes, (const char *)source + done, range.size);
         QG_TRY(qg_vulkan_copy(vk, vk->staging.buffer, buffer->buffer, range));
     }
@@ -98,7 +104,8 @@ qg_status qg_vulkan_read(void *state, void *stream, qg_binding source, void *tar
 
     (void)stream;
     for (uint64_t done = 0; done < source.bytes; done += VULKAN_STAGING_BYTES) {
-        VkBufferCopy range = {source.offset + done, 0, QG_MIN(source.bytes - done, VULKAN_STAGING_BYTES)};
+        VkBufferCopy range = {source.offset + done, 0,
+                              QG_MIN(source.bytes - done, VULKAN_STAGING_BYTES)};
         QG_TRY(qg_vulkan_copy(vk, buffer->buffer, vk->staging.buffer, range));
         memcpy((char *)target + done, vk->staging_bytes, range.size);
     }

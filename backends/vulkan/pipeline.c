@@ -37,15 +37,17 @@ static const qg_embedded_file *find_module(const qg_kernel_spec *spec)
 {
     for (uint32_t features = spec->features;; features = (features - 1) & spec->features) {
         char name[96];
-        snprintf(name, sizeof name, "%s.%s.%u", spec->name, spec->decoder ? spec->decoder : "", features);
+        snprintf(name, sizeof name, "%s.%s.%u", spec->name, spec->decoder ? spec->decoder : "",
+                 features);
         const qg_embedded_file *module = qg_find_file(qg_spirv_modules, name);
         if (module || features == 0)
             return module;
     }
 }
 
-static qg_status create_pipeline(vulkan_state *vk, const qg_kernel_spec *spec, const qg_embedded_file *module,
-                                 VkPipelineCache cache, VkPipeline *pipeline)
+static qg_status create_pipeline(vulkan_state *vk, const qg_kernel_spec *spec,
+                                 const qg_embedded_file *module, VkPipelineCache cache,
+                                 VkPipeline *pipeline)
 {
     VkSpecializationMapEntry entries[C_COUNT];
     VkSpecializationInfo constants = {C_COUNT, entries, sizeof spec->constants, spec->constants};
@@ -66,7 +68,8 @@ static qg_status create_pipeline(vulkan_state *vk, const qg_kernel_spec *spec, c
     for (uint32_t i = 0; i < C_COUNT; i++)
         entries[i] = (VkSpecializationMapEntry){i, i * 4, sizeof(uint32_t)};
     QG_TRY(VULKAN(vk, vkCreateShaderModule, vk->device, &code, NULL, &info.stage.module));
-    qg_status status = VULKAN(vk, vkCreateComputePipelines, vk->device, cache, 1, &info, NULL, pipeline);
+    qg_status status =
+        VULKAN(vk, vkCreateComputePipelines, vk->device, cache, 1, &info, NULL, pipeline);
     vk->table.vkDestroyShaderModule(vk->device, info.stage.module, NULL);
     return status;
 }
@@ -75,17 +78,21 @@ static void store_cache(vulkan_state *vk, VkPipelineCache cache, const qg_cache_
 {
     qg_blob data = {0};
 
-    if (VULKAN(vk, vkGetPipelineCacheData, vk->device, cache, &data.bytes, NULL) != QG_OK || data.bytes == 0)
+    if (VULKAN(vk, vkGetPipelineCacheData, vk->device, cache, &data.bytes, NULL) != QG_OK ||
+        data.bytes == 0)
         return;
     data.data = malloc(data.bytes);
-    if (data.data && VULKAN(vk, vkGetPipelineCacheData, vk->device, cache, &data.bytes, data.data) == QG_OK)
+    if (data.data &&
+        VULKAN(vk, vkGetPipelineCacheData, vk->device, cache, &data.bytes, data.data) == QG_OK)
         qg_cache_store(key, data);
     free(data.data);
 }
 
-static void name_compiler(const VkPhysicalDeviceProperties *device, const qg_kernel_spec *spec, char name[256])
+static void name_compiler(const VkPhysicalDeviceProperties *device, const qg_kernel_spec *spec,
+                          char name[256])
 {
-    name += sprintf(name, "Vulkan %x %x %x ", device->vendorID, device->deviceID, device->driverVersion);
+    name += sprintf(name, "Vulkan %x %x %x ", device->vendorID, device->deviceID,
+                    device->driverVersion);
     for (size_t i = 0; i < VK_UUID_SIZE; i++)
         name += sprintf(name, "%02x", device->pipelineCacheUUID[i]);
     for (size_t i = 0; i < C_COUNT; i++)

@@ -51,7 +51,7 @@ typedef struct vulkan_state {
 
 /* As kernels/prelude/vulkan.glsl declares it. */
 typedef struct vulkan_push_constants {
-    uint32_t offsets[SLOT_COUNT];
+    uint16_t offsets[SLOT_COUNT];
     uint32_t first_group;
     uint32_t params[P_COUNT];
 } vulkan_push_constants;

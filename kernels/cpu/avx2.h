@@ -1,7 +1,7 @@
 /* The vector layer for AVX2 with FMA and F16C. */
 #include <immintrin.h>
 #define LANES 8u
-#define Q8_TOKENS 4u    /* tokens whose sums stay in registers */
+#define Q8_TOKENS 4u /* tokens whose sums stay in registers */
 #define FLOAT_TOKENS 4u
 #include "cpu/vector.h"
 

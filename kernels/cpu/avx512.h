@@ -1,7 +1,7 @@
 /* The vector layer for AVX-512 with VNNI. */
 #include <immintrin.h>
 #define LANES 16u
-#define Q8_TOKENS 4u    /* tokens whose sums stay in registers */
+#define Q8_TOKENS 4u /* tokens whose sums stay in registers */
 #define FLOAT_TOKENS 8u
 #include "cpu/vector.h"
 
@@ -31,7 +31,8 @@ FN real half_value(word bits, uint index)
 
 FN word lookup8(word indices, uint low, uint high)
 {
-    return (word)_mm512_shuffle_epi8(_mm512_set4_epi32(0, 0, (int)high, (int)low), (__m512i)indices);
+    return (word)_mm512_shuffle_epi8(_mm512_set4_epi32(0, 0, (int)high, (int)low),
+                                     (__m512i)indices);
 }
 
 #define LANE_NUMBERS ((word){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})

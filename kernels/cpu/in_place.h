@@ -16,7 +16,8 @@ FN void transpose(word square[LANES])
         word dealt[LANES];
         UNROLL
         for (size_t i = 0; i < LANES; i++)
-            dealt[i] = alternate_lanes(square[2 * i % LANES], square[2 * i % LANES + 1], 2 * i / LANES);
+            dealt[i] =
+                alternate_lanes(square[2 * i % LANES], square[2 * i % LANES + 1], 2 * i / LANES);
         UNROLL
         for (uint i = 0; i < LANES; i++)
             square[i] = dealt[i];
@@ -53,7 +54,8 @@ static void tile_from_columns(const qg_cpu_args *args, const char *matrix, uint 
     for (size_t col = 0; col < BLOCK_COLS && index * BLOCK_COLS + col < PARAM(P_COLS); col++) {
         const char *line = matrix + (index * BLOCK_COLS + col) * stride;
         __builtin_prefetch(line + at + 16 * stride);
-        word values = load_bounded(line, at, (size_t)PARAM(P_ROWS) * DENSE_BYTES, (size_t)LANES * DENSE_BYTES);
+        word values = load_bounded(line, at, (size_t)PARAM(P_ROWS) * DENSE_BYTES,
+                                   (size_t)LANES * DENSE_BYTES);
         tile[col / WORD_COLS] |= WORD_COLS == 1 ? values : load_halves(&values) << (16 * (col % 2));
     }
 }

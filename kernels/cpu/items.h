@@ -69,7 +69,8 @@ static void multiply_item(const qg_cpu_args *args, const precision *plan, item *
     run_passes(plan, &p, tile_row_words * sizeof(word) * (has_flag(args, FLAG_GATED) ? 1 : 2), it);
 }
 
-static void find_factors(const qg_cpu_args *args, const precision *plan, const item *it, float *factors)
+static void find_factors(const qg_cpu_args *args, const precision *plan, const item *it,
+                         float *factors)
 {
     size_t blocks = PARAM(P_BLOCKS);
     const float *squares =
@@ -100,7 +101,8 @@ FN void finish_outputs(const qg_cpu_args *args, size_t token, uint row, real val
     if (has_flag(args, FLAG_GATED))
         value *= up;
     if (has_flag(args, FLAG_TIMES_EXTRA))
-        value *= load_elements(args->slots[SLOT_EXTRA] + token * PARAM(P_EXTRA_STRIDE), ELEMENT_F32, row, rows);
+        value *= load_elements(args->slots[SLOT_EXTRA] + token * PARAM(P_EXTRA_STRIDE), ELEMENT_F32,
+                               row, rows);
     if (has_flag(args, FLAG_ADD_Y))
         value += load_elements(y, PARAM(P_Y_TYPE), row, rows);
     store_elements(y, PARAM(P_Y_TYPE), row, rows, value);

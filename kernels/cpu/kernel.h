@@ -1,4 +1,5 @@
-/* What a CPU kernel receives. A kernel does a range of work items and leaves threads to its caller. */
+/* What a CPU kernel receives. A kernel does a range of work items and leaves threads to its caller.
+ */
 #ifndef QG_CPU_KERNEL_H
 #define QG_CPU_KERNEL_H
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* The vector layer for any CPU: C with the compiler's generic vectors and no intrinsics. */
 #define LANES 4u
-#define Q8_TOKENS 2u    /* tokens whose sums stay in registers */
+#define Q8_TOKENS 2u /* tokens whose sums stay in registers */
 #define FLOAT_TOKENS 4u
 #include "cpu/vector.h"
 #include "prelude/lookup.h"
@@ -43,9 +43,10 @@ FN real half_value(word bits, uint index)
     word part = bits >> (16 * index);
     word magnitude = part & 0x7FFFu;
     word subnormal = as_word(integer_value(magnitude) * 0x1p-24f);
-    word normal = (magnitude << 13) + pick_less(magnitude, splat_word(0x7C00), splat_word(0x38000000),
-                                                splat_word(0x70000000));
-    return as_real(pick_less(magnitude, splat_word(0x400), subnormal, normal) | (part & 0x8000u) << 16);
+    word normal = (magnitude << 13) + pick_less(magnitude, splat_word(0x7C00),
+                                                splat_word(0x38000000), splat_word(0x70000000));
+    return as_real(pick_less(magnitude, splat_word(0x400), subnormal, normal) | (part & 0x8000u)
+                                                                                    << 16);
 }
 
 #define LANE_NUMBERS ((word){0, 1, 2, 3})

@@ -133,7 +133,8 @@ typedef void block_function(const pass *p, size_t index, uint tokens, item_sums 
 typedef void pass_function(const pass *p, real totals[][ITEM_TILES]);
 
 /* Each block's sum starts from zero, which keeps the rounding error of a long row small. */
-FN void run_pass(const pass *given, block_function *multiply, uint tokens, real totals[][ITEM_TILES])
+FN void run_pass(const pass *given, block_function *multiply, uint tokens,
+                 real totals[][ITEM_TILES])
 {
     const pass p = *given;
 

@@ -1,4 +1,5 @@
-/* Kernel: reads P_COLS quads and nothing more, which is the floor under any product of that size. */
+/* Kernel: reads P_COLS quads and nothing more, which is the floor under any product of that size.
+ */
 
 #define SCAN_STREAMS 4u /* one stream leaves a core's memory bandwidth unused */
 

@@ -60,7 +60,8 @@ static float load_block(const qg_cpu_args *args, uint item, real values[BLOCK_VE
         real x = gather_elements(args, row, PARAM(P_X_TYPE), first + i * LANES);
         squares = multiply_add(x, x, squares);
         if (PARAM(P_GAIN_TYPE) != ELEMENT_NONE)
-            x *= gather_elements(args, args->slots[SLOT_GAIN], PARAM(P_GAIN_TYPE), first + i * LANES);
+            x *= gather_elements(args, args->slots[SLOT_GAIN], PARAM(P_GAIN_TYPE),
+                                 first + i * LANES);
         values[i] = x;
     }
     return lane_sum(squares);
@@ -81,7 +82,8 @@ FN void quantize_sub(const real values[SUB_VECTORS], real scale, void *codes)
     word is_finite = pick_below(as_word(scale), F32_INFINITY, splat_word(~0u), splat_word(0));
     UNROLL
     for (size_t i = 0; i < SUB_VECTORS; i++)
-        store_bytes((char *)codes + i * LANES, q8_code(as_real(as_word(values[i]) & is_finite), inverse));
+        store_bytes((char *)codes + i * LANES,
+                    q8_code(as_real(as_word(values[i]) & is_finite), inverse));
 }
 
 FN int32_t code_sum(const void *codes, uint count)

@@ -39,12 +39,6 @@ FN word pick_less(word a, word b, word if_less, word otherwise)
     return (if_less & mask) | (otherwise & ~mask);
 }
 
-FN word truncate_lanes(real value)
-{
-    return (word) __builtin_convertvector(value, integer);
-}
-#define truncate truncate_lanes
-
 FN real integer_value(word value)
 {
     return __builtin_convertvector((integer)value, real);

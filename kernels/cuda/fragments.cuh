@@ -33,15 +33,39 @@ FN word word_at(block b, uint index)
         return ((const word *)b.tile)[tile_word(b.row, index)];
     if (LAYOUT == LAYOUT_ROWS)
         return ((const word *)(b.tile + row_major_quad(b.row, index / 4u)))[index % 4u];
-    return ((const unsigned short *)(b.tile + column_major_quad(2u * index)))[b.row] |
-           ((const unsigned short *)(b.tile + column_major_quad(2u * index + 1u)))[b.row] << 16u;
+    const unsigned short *step = (const unsigned short *)(b.tile + index / 8u * 32u) + b.row;
+    return step[8u * column_major_quad(index % 8u * 2u)] |
+           step[8u * column_major_quad(index % 8u * 2u + 1u)] << 16u;
+}
+
+/* Where a lane finds its tokens in a staged block, in bytes. */
+struct lane_tokens {
+    uint matrix_row; /* for load_matrices() */
+    uint b_token;
+    uint c_tokens[2];
+};
+
+/* A single group of tokens may be short, and repeats its last; wider launches pad theirs. The
+ * shuffle stops the compiler from working this out again in every round. */
+FN uint column_offset(uint column, uint tokens, uint quads)
+{
+    uint token = GROUPS == 1u ? min(column / COLUMN_STEP, tokens - 1u) : column;
+    return __shfl_sync(0xFFFFFFFFu, 16u * (token * STAGED_QUADS + quads), LANE);
+}
+
+FN lane_tokens find_lane_tokens(uint tokens)
+{
+    return {column_offset(LANE % 8u, tokens, LANE / 8u),
+            column_offset(LANE_ROW, tokens, 0u),
+            {column_offset(2u * LANE_PART, tokens, 0u),
+             column_offset(2u * LANE_PART + 1u, tokens, 0u)}};
 }
 
 struct operands {
     const quad *weights;
     uint tile_step;
     const quad *staged;
-    uint last_token;
+    lane_tokens lane;
 
     /* This lane's upper (0) or lower (1) row of a tile. */
     __device__ block row(uint tile, uint lower) const
@@ -49,19 +73,21 @@ struct operands {
         return block{weights + tile * tile_step, LANE_ROW + 8u * lower};
     }
 
-    /* Wide launches pad their tokens; a single group may be short and repeats its last. */
-    __device__ const quad *token(uint group, uint column) const
+    __device__ const quad *token(uint group, uint offset) const
     {
-        return staged + (GROUPS == 1u ? min(column / COLUMN_STEP, last_token) : 8u * group + column) * STAGED_QUADS;
+        return (const quad *)((const char *)staged + offset) + 8u * group * STAGED_QUADS;
     }
 
     /* The activation scale that goes with element `i` of a C fragment. */
     __device__ real scale(uint group, uint sub, uint i) const
     {
-        const quad *at = token(group, 2u * LANE_PART + i % 2u) + STAGED_SCALES / 4u;
+        const quad *at = (GROUPS == 1u ? token(group, lane.c_tokens[i % 2u])
+                                       : token(group, lane.c_tokens[0]) + i % 2u * STAGED_QUADS) +
+                         STAGED_SCALES / 4u;
         if (GROUPS <= 2u)
             return as_real(quad_word(at[sub / 4u], sub % 4u));
-        float2 pair = ((const float2 *)at)[sub / 2u]; /* wider loads would hold too many registers */
+        float2 pair =
+            ((const float2 *)at)[sub / 2u]; /* wider loads would hold too many registers */
         return sub % 2u == 0u ? pair.x : pair.y;
     }
 };
@@ -88,13 +114,18 @@ FN void add_offsets(const operands &in, warp_sums sums)
                        a_low[i]);
         UNROLL
         for (uint group = 0u; group < GROUPS; group++) {
-            const real *at = (const real *)in.token(group, LANE_ROW) + STAGED_SUMS + LANE_PART;
+            const real *at =
+                (const real *)in.token(group, in.lane.b_token) + STAGED_SUMS + LANE_PART;
             word b_high[2], b_low[2];
             split_tf32(at[0], b_high[0], b_low[0]);
             split_tf32(at[4], b_high[1], b_low[1]);
-            mma_tf32(sums[tile][group], a_low, b_high);
-            mma_tf32(sums[tile][group], a_high, b_low);
-            mma_tf32(sums[tile][group], a_high, b_high);
+            real part[4] = {}; /* tensor cores truncate, which must not touch a long sum */
+            mma_tf32(part, a_low, b_high);
+            mma_tf32(part, a_high, b_low);
+            mma_tf32(part, a_high, b_high);
+            UNROLL
+            for (uint i = 0u; i < 4u; i += COLUMN_STEP)
+                sums[tile][group][i] += part[i];
         }
     }
 #endif

@@ -11,7 +11,8 @@ FN uint shared_address(const void *pointer)
     return (uint)__cvta_generic_to_shared(pointer);
 }
 
-/* Four 8 x 16-byte matrices. Lane 8m + r names row r of matrix m; lane 4g + t gets word t of row g. */
+/* Four 8 x 16-byte matrices. Lane 8m + r names row r of matrix m; lane 4g + t gets word t of row g.
+ */
 FN void load_matrices(word words[4], const quad *row)
 {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

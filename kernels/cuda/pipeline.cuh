@@ -35,7 +35,8 @@ FN void open_ring(uint draining_warps)
         turn at = {LANE};
         asm volatile("mbarrier.init.shared.b64 [%0], %1;\n"
                      "mbarrier.init.shared.b64 [%2], %3;" ::"r"(at.barrier(FILLED)),
-                     "r"(USES_COPY_ENGINE ? 1u : 32u), "r"(at.barrier(DRAINED)), "r"(draining_warps * 32u));
+                     "r"(USES_COPY_ENGINE ? 1u : 32u), "r"(at.barrier(DRAINED)),
+                     "r"(draining_warps));
 #if USES_COPY_ENGINE
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
@@ -46,13 +47,15 @@ FN void open_ring(uint draining_warps)
 /* Bytes past `bytes` become zero. */
 FN void copy_quad(quad *target, const void *source, uint bytes)
 {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)), "l"(source), "r"(bytes)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
+                 "l"(source), "r"(bytes)
                  : "memory");
 }
 
 /* Copies `quads` for each lane below `count`, each with its own target and source. Data that is
  * read once leaves the cache first, so that activations stay. */
-FN void copy_ranges(turn at, uint count, uint target, const char *source, uint quads, bool is_read_once)
+FN void copy_ranges(turn at, uint count, uint target, const char *source, uint quads,
+                    bool is_read_once)
 {
 #if USES_COPY_ENGINE
     address policy;
@@ -61,13 +64,15 @@ FN void copy_ranges(turn at, uint count, uint target, const char *source, uint q
     else
         asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
     if (LANE == 0u)
-        asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(at.barrier(FILLED)), "r"(count * quads * 16u)
+        asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(at.barrier(FILLED)),
+                     "r"(count * quads * 16u)
                      : "memory");
     if (LANE < count)
-        asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
-                     "[%0], [%1], %2, [%3], %4;" ::"r"(shared_address(shared_memory + target)),
-                     "l"(source), "r"(quads * 16u), "r"(at.barrier(FILLED)), "l"(policy)
-                     : "memory");
+        asm volatile(
+            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+            "[%0], [%1], %2, [%3], %4;" ::"r"(shared_address(shared_memory + target)),
+            "l"(source), "r"(quads * 16u), "r"(at.barrier(FILLED)), "l"(policy)
+            : "memory");
 #else
     ROLLED
     for (uint range = 0u; range < count; range++) {
@@ -80,24 +85,20 @@ FN void copy_ranges(turn at, uint count, uint target, const char *source, uint q
 #endif
 }
 
-FN void prefetch(const char *source, uint quads)
-{
-#if USES_COPY_ENGINE
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(quads * 16u));
-#endif
-}
-
 FN void arrive(turn at, uint which)
 {
-    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(at.barrier(which)) : "memory");
+    __syncwarp();
+    if (LANE == 0u)
+        asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(at.barrier(which)) : "memory");
 }
 
 /* All of the stage's copies have been started. */
 FN void finish_filling(turn at)
 {
     if (!USES_COPY_ENGINE)
-        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(at.barrier(FILLED)) : "memory");
-    else if (LANE == 0u)
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(at.barrier(FILLED))
+                     : "memory");
+    else
         arrive(at, FILLED);
 }
 

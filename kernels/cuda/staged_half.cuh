@@ -21,11 +21,11 @@ FN real encode_part(real values[PART_COLS], word codes[PART_COLS / 2u])
 /* Of the rounded codes, so that their rounding cancels between scale and offset. */
 FN real sub_code_total(word codes[PART_COLS / 2u])
 {
-    real sum = 0.0f;
+    real sums[PART_EIGHTS] = {};
     UNROLL
     for (uint i = 0u; i < PART_COLS; i++)
-        sum += half_value(codes[i / 2u], i % 2u);
-    return sub_sum(sum);
+        sums[i / 8u] += half_value(codes[i / 2u], i % 2u);
+    return sub_sum(sums);
 }
 
 #include "portable/staged.h"

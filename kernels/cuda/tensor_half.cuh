@@ -1,5 +1,7 @@
 /* Kernel: weights times F16 activations on tensor cores, 16 columns a step. Lane part t takes
  * columns 4t to 4t + 3 of a step, on both sides. */
+#define SUB_LANES 2u /* a thread block has few threads to stage with */
+#define SUM_GAIN 1.0f
 #include "cuda/staged_half.cuh"
 #include "cuda/fragments.cuh"
 
@@ -58,7 +60,7 @@ FN void multiply_tiles(const operands &in, warp_sums sums)
         for (uint tile = 0u; tile < TILES; tile++) {
             UNROLL
             for (uint group = 0u; group < GROUPS; group++) {
-                const uint2 *codes = (const uint2 *)in.token(group, LANE_ROW) + LANE_PART;
+                const uint2 *codes = (const uint2 *)in.token(group, in.lane.b_token) + LANE_PART;
                 real c[4] = {};
                 UNROLL
                 for (uint step = first; step < first + SCALE_STEPS; step++)

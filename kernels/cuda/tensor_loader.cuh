@@ -1,5 +1,5 @@
 /* The warp that feeds the tensor-core product. A stage holds [tile][slice] weights, then
- * [slice][token] activations. The warp also sums x squared, having time to spare. */
+ * [slice][token] activations. Having time to spare, the warp also sums x squared. */
 
 /* A thread block's part of the product. If that is gated, its tiles alternate between the two
  * matrices. */
@@ -62,8 +62,10 @@ FN void gather_tile(context cx, const char *matrix, uint first_row, uint first_c
     for (uint step = 0u; step < 16u; step++) {
         uint index = by_rows ? step : 16u * step + LANE / 2u;
         uint line = (by_rows ? first_row : first_col) + index;
-        copy_quad(tile + (by_rows ? row_major_quad(index, LANE) : column_major_quad(index) + LANE % 2u),
-                  source + to_address(min(line, lines - 1u)) * PARAM(P_WEIGHT_STRIDE), line < lines ? bytes : 0u);
+        copy_quad(
+            tile + (by_rows ? row_major_quad(index, LANE) : column_major_quad(index) + LANE % 2u),
+            source + to_address(min(line, lines - 1u)) * PARAM(P_WEIGHT_STRIDE),
+            line < lines ? bytes : 0u);
     }
 }
 
@@ -73,26 +75,31 @@ FN void request_weights(context cx, const share &s, turn at, uint first)
     for (uint slice = 0u; slice < round_slices(cx, first); slice++) {
         ROLLED
         for (uint tile = 0u; tile < s.tiles; tile++)
-            gather_tile(cx, tile_matrix(cx, s, tile), tile_first_row(s, tile), (first + slice) * BLOCK_COLS,
-                        shared_memory + stage_at(cx, at) + (tile * PARAM(P_SLICES) + slice) * TILE_QUADS);
+            gather_tile(
+                cx, tile_matrix(cx, s, tile), tile_first_row(s, tile), (first + slice) * BLOCK_COLS,
+                shared_memory + stage_at(cx, at) + (tile * PARAM(P_SLICES) + slice) * TILE_QUADS);
     }
 }
 #endif
-
-FN void prefetch_weights(context cx, const share &s, uint first, uint blocks)
-{
-    if (LAYOUT == LAYOUT_PACKED && blocks != 0u && first < PARAM(P_BLOCKS) && LANE < s.tiles)
-        prefetch(tile_matrix(cx, s, LANE) + tile_at(cx, tile_first_row(s, LANE), first), min(blocks, PARAM(P_BLOCKS) - first) * TILE_QUADS);
-}
 
 FN void request_activations(context cx, const share &s, turn at, uint first)
 {
     uint slices = round_slices(cx, first);
     bool is_one_range = PARAM(P_GROUP_TOKENS) == PARAM(P_TOKENS);
 
-    copy_ranges(at, is_one_range ? 1u : slices, round_staged_at(cx, at, first) + LANE * PARAM(P_GROUP_TOKENS) * STAGED_QUADS,
-                BYTES_AT(SLOT_STAGED, ((first + LANE) * PARAM(P_TOKENS) + s.first_token) * (STAGED_QUADS * 16u)),
+    copy_ranges(at, is_one_range ? 1u : slices,
+                round_staged_at(cx, at, first) + LANE * PARAM(P_GROUP_TOKENS) * STAGED_QUADS,
+                BYTES_AT(SLOT_STAGED,
+                         ((first + LANE) * PARAM(P_TOKENS) + s.first_token) * (STAGED_QUADS * 16u)),
                 (is_one_range ? slices : 1u) * s.tokens * STAGED_QUADS, false);
+}
+
+/* The next kernel's first loads should follow this one's last. Any earlier, they would only share
+ * the memory bus with it, and leave the bus idle while it finishes. */
+FN void release_when_due(context cx, uint requested_blocks)
+{
+    if (requested_blocks >= PARAM(P_RELEASE_BLOCKS))
+        release_successor();
 }
 
 /* Fills the ring, the weights while the kernel before is still running. */
@@ -108,49 +115,48 @@ FN void start_loading(context cx, const share &s)
         if (FUSED)
             finish_filling(turn{stage});
     }
-    prefetch_weights(cx, s, end, (PARAM(P_WEIGHT_STRIDE) & 255u) * PARAM(P_SLICES));
     await_inputs();
     ROLLED
     for (uint first = 0u, stage = 0u; first < end && !FUSED; first += PARAM(P_SLICES), stage++) {
         request_activations(cx, s, turn{stage}, first);
         finish_filling(turn{stage});
     }
+    release_when_due(cx, end);
 }
 
-#define LANE_TOKENS 2u /* a thread block has at most 64 tokens */
-
-/* Gives the norm's factors of tokens LANE and LANE + 32. */
-FN void keep_loading(context cx, const share &s, real factors[LANE_TOKENS])
+FN real *norm_factors(context cx)
 {
-    real squares[LANE_TOKENS] = {};
+    return (real *)(shared_memory + PARAM(P_PARTIALS_AT));
+}
+
+FN void keep_loading(context cx, const share &s)
+{
+    real squares = 0.0f; /* of token LANE */
     turn at = {};
 
     ROLLED
     for (uint first = 0u; first < PARAM(P_BLOCKS); first += PARAM(P_SLICES)) {
+        uint next = first + PARAM(P_STAGES) * PARAM(P_SLICES);
+
         if (PARAM(P_GAIN_TYPE) != ELEMENT_NONE) {
             if (!FUSED)
                 await(at, FILLED);
-            UNROLL
-            for (uint i = 0u; i < LANE_TOKENS; i++) {
-                uint token = LANE + 32u * i;
 #pragma unroll 2
-                for (uint slice = 0u; slice < round_slices(cx, first) && token < s.tokens; slice++)
-                    squares[i] += block_squares(cx, round_staged_at(cx, at, first) + (slice * PARAM(P_GROUP_TOKENS) + token) * STAGED_QUADS);
-            }
+            for (uint slice = 0u; slice < round_slices(cx, first) && LANE < s.tokens; slice++)
+                squares +=
+                    block_squares(cx, round_staged_at(cx, at, first) +
+                                          (slice * PARAM(P_GROUP_TOKENS) + LANE) * STAGED_QUADS);
         }
-        uint next = first + PARAM(P_STAGES) * PARAM(P_SLICES);
         if (next < PARAM(P_BLOCKS)) {
             await(at, DRAINED);
             request_weights(cx, s, at, next);
             if (!FUSED)
                 request_activations(cx, s, at, next);
             finish_filling(at);
-            if (PARAM(P_WEIGHT_STRIDE) & 255u)
-                prefetch_weights(cx, s, next + (PARAM(P_WEIGHT_STRIDE) & 255u) * PARAM(P_SLICES), PARAM(P_SLICES));
+            release_when_due(cx, next + PARAM(P_SLICES));
         }
         at.advance(PARAM(P_STAGES));
     }
-    UNROLL
-    for (uint i = 0u; i < LANE_TOKENS; i++)
-        factors[i] = token_factor(cx, squares[i]);
+    if (LANE < s.tokens)
+        norm_factors(cx)[LANE] = token_factor(cx, squares);
 }

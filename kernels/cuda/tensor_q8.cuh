@@ -1,10 +1,13 @@
-/* Kernel: integer weights times int8 activations on tensor cores, one instruction for each scale. */
+/* Kernel: integer weights times int8 activations on tensor cores, one instruction for each scale.
+ */
+#define SUB_LANES 2u /* a thread block has few threads to stage with */
 #include "portable/staged_q8.h"
 #include "cuda/fragments.cuh"
 
 /* An integer sum that starts here reads as the float 12582912 + sum, with no conversion. The
  * excess comes off exactly in the multiply-add that applies the weights' scale. */
 #define FLOAT_ORIGIN 0x4B400000u
+#define SUM_GAIN SIGNED_GAIN
 
 FN void multiply_tiles(const operands &in, warp_sums sums)
 {
@@ -17,7 +20,7 @@ FN void multiply_tiles(const operands &in, warp_sums sums)
         if (first_quad % 4u == 0u) {
             UNROLL
             for (uint group = 0u; group < GROUPS; group++)
-                load_matrices(codes[group], in.token(group, LANE % 8u) + first_quad + LANE / 8u);
+                load_matrices(codes[group], in.token(group, in.lane.matrix_row) + first_quad);
         }
         UNROLL
         for (uint tile = 0u; tile < TILES; tile++) {
@@ -40,7 +43,8 @@ FN void multiply_tiles(const operands &in, warp_sums sums)
                 UNROLL
                 for (uint i = 0u; i < 4u; i += COLUMN_STEP) {
                     real scale = scales[i / 2u];
-                    real scaled = multiply_add(as_real(c[i]), scale, scale * -as_real(FLOAT_ORIGIN));
+                    real scaled =
+                        multiply_add(as_real(c[i]), scale, scale * -as_real(FLOAT_ORIGIN));
                     sums[tile][group][i] =
                         multiply_add(scaled, in.scale(group, sub, i), sums[tile][group][i]);
                 }

@@ -10,5 +10,6 @@
 
 FN word block_quants(block b, uint sub, uint i)
 {
-    return nibbles(word_at(b, 8u * (sub / 2u) + i), sub % 2u) | fifth_bits(word_at(b, 32u + i), sub);
+    return nibbles(word_at(b, 8u * (sub / 2u) + i), sub % 2u) |
+           fifth_bits(word_at(b, 32u + i), sub);
 }

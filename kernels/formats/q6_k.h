@@ -16,5 +16,6 @@ FN word block_quants(block b, uint sub, uint i)
 FN real block_scale(block b, uint index)
 {
     real factor = half_at(b, 52u, 0u);
-    return scaled_byte(factor, word_at(b, 48u + index / 4u) ^ 0x80808080u, index % 4u) - factor * 128.0f;
+    return scaled_byte(factor, word_at(b, 48u + index / 4u) ^ 0x80808080u, index % 4u) -
+           factor * 128.0f;
 }

@@ -40,12 +40,16 @@ FN real times_sigmoid(real value, real argument)
 /* Free of branches, so that several values can be in flight. */
 FN real activate(real value, uint activation)
 {
-    float linear = activation == ACTIVATION_SILU ? 1.0f : activation == ACTIVATION_GELU_QUICK ? 1.702f : 1.59576912f;
+    float linear = activation == ACTIVATION_SILU         ? 1.0f
+                   : activation == ACTIVATION_GELU_QUICK ? 1.702f
+                                                         : 1.59576912f;
     /* (1 + tanh z) / 2 = sigmoid(2z) */
-    EXACT real cubic = activation == ACTIVATION_GELU_TANH ? 0.0713548163f * (value * value) : splat_real(0.0f);
+    EXACT real cubic =
+        activation == ACTIVATION_GELU_TANH ? 0.0713548163f * (value * value) : splat_real(0.0f);
     EXACT real argument = value * (linear + cubic);
     /* NaN and an overflow to -infinity stay visible. */
-    word rectified = pick_below(as_word(value) - 0x80000000u, F32_INFINITY, splat_word(0u), as_word(value));
+    word rectified =
+        pick_below(as_word(value) - 0x80000000u, F32_INFINITY, splat_word(0u), as_word(value));
     real smooth_value = times_sigmoid(value, argument);
     return activation == ACTIVATION_RELU ? as_real(rectified) : smooth_value;
 }

@@ -25,12 +25,13 @@ FN real q8_inverse(real scale)
         pick_below(larger(inverse, as_word(scale)), F32_INFINITY, inverse, splat_word(0u)));
 }
 
-/* A two's complement code. Adding just under a half and truncating rounds ties away from zero. */
+/* The low byte is the code. Setting the last bit makes ties round away from zero and moves nothing
+ * else across one; the addition then leaves the nearest integer in the low bits. */
 FN word q8_code(real value, real inverse)
 {
     EXACT real scaled = value * inverse;
-    EXACT real nudged = scaled + as_real((as_word(scaled) & 0x80000000u) | 0x3EFFFFFFu);
-    return truncate(nudged);
+    EXACT real rounded = as_real(as_word(scaled) | 1u) + 12582912.0f;
+    return as_word(rounded);
 }
 
 /* The stored word of a Q8_1 block: F16 scale, then F16 scale * sum of codes. */

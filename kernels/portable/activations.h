@@ -1,14 +1,15 @@
-/* One thread's part of a sub-block of x: four lanes share it where they can shuffle. */
+/* One thread's part of a sub-block of x: up to four lanes share it where they can shuffle. */
 #include "math/q8.h"
 #include "portable/elements.h"
 
-#if HAS_SHUFFLE
-#define SUB_LANES 4u
-#else
+#if !HAS_SHUFFLE
 #define SUB_LANES 1u
 #define lane_xor(value, mask) (value)
+#elif !defined(SUB_LANES)
+#define SUB_LANES 4u
 #endif
 #define PART_COLS (SUB_COLS / SUB_LANES)
+#define PART_EIGHTS (PART_COLS / 8u)
 #define PART_WORDS (PART_COLS / 4u)
 
 FN word sub_largest(real values[PART_COLS])
@@ -23,7 +24,7 @@ FN word sub_largest(real values[PART_COLS])
     return largest;
 }
 
-FN real sub_sum(real part)
+FN real lane_sum(real part)
 {
     EXACT real sum = part;
     UNROLL
@@ -32,68 +33,99 @@ FN real sub_sum(real part)
     return sum;
 }
 
+/* Adds the sums of each eight columns in pairs, in the same order for any SUB_LANES. */
+FN real sub_sum(real eights[PART_EIGHTS])
+{
+    EXACT real sum = eights[0];
+    if (PART_EIGHTS > 1u)
+        sum += eights[1u % PART_EIGHTS];
+    if (PART_EIGHTS > 2u)
+        sum += eights[2u % PART_EIGHTS] + eights[3u % PART_EIGHTS];
+    return lane_sum(sum);
+}
+
 FN real sub_code_sum(word codes[PART_WORDS])
 {
     int sum = 0;
     UNROLL
     for (uint i = 0u; i < PART_WORDS; i++)
         sum = dot4(codes[i], 0x01010101u, sum);
-    return sub_sum(to_real(sum));
+    return lane_sum(to_real(sum));
 }
 
 FN void quantize_part(real values[PART_COLS], real inverse, OUT word codes[PART_WORDS])
 {
     UNROLL
-    for (uint i = 0u; i < PART_COLS; i++) {
-        word code = (q8_code(values[i], inverse) & 255u) << (8u * (i % 4u));
-        codes[i / 4u] = i % 4u == 0u ? code : codes[i / 4u] | code;
-    }
+    for (uint i = 0u; i < PART_COLS; i += 4u)
+        codes[i / 4u] =
+            low_bytes(q8_code(values[i], inverse), q8_code(values[i + 1u], inverse),
+                      q8_code(values[i + 2u], inverse), q8_code(values[i + 3u], inverse));
 }
 
-/* Eight columns of x and of the gain, which is 1 if absent. Columns past the row's end are 0. */
-FN void load_eight_inputs(context cx, uint token, uint first, OUT real x[8], OUT real gain[8])
+/* Columns past the row's end are 0. */
+FN void gather_part(context cx, address row_at, uint first, OUT real x[PART_COLS],
+                    OUT real gain[PART_COLS])
 {
-    uint x_type = PARAM(P_X_TYPE);
-    uint gain_type = PARAM(P_GAIN_TYPE);
-    address row_at = to_address(token) * PARAM(P_X_STRIDE);
-
     UNROLL
-    for (uint i = 0u; i < 8u; i++) {
-        x[i] = 0.0f;
-        gain[i] = 1.0f;
-    }
-    if (has_flag(cx, FLAG_X_ALIGNED) && first + 8u <= PARAM(P_COLS)) {
-        if (gain_type != ELEMENT_NONE)
-            LOAD_EIGHT(SLOT_GAIN, first * ELEMENT_BYTES(gain_type), gain_type, gain);
-        LOAD_EIGHT(SLOT_X, row_at + first * ELEMENT_BYTES(x_type), x_type, x);
-        return;
-    }
-    UNROLL
-    for (uint i = 0u; i < 8u; i++) {
+    for (uint i = 0u; i < PART_COLS; i++) {
         uint col = has_flag(cx, FLAG_GATHER) ? LOAD32(SLOT_EXTRA, (first + i) * 4u) : first + i;
+        x[i] = 0.0f;
+        gain[i] = 0.0f;
         if (col < PARAM(P_COLS)) {
-            x[i] = LOAD_ELEMENT(SLOT_X, row_at, col, x_type);
-            if (gain_type != ELEMENT_NONE)
-                gain[i] = LOAD_ELEMENT(SLOT_GAIN, 0u, col, gain_type);
+            x[i] = LOAD_ELEMENT(SLOT_X, row_at, col, PARAM(P_X_TYPE));
+            if (PARAM(P_GAIN_TYPE) != ELEMENT_NONE)
+                gain[i] = LOAD_ELEMENT(SLOT_GAIN, 0u, col, PARAM(P_GAIN_TYPE));
         }
     }
 }
 
-/* Fills values with x * gain and returns the part's sum of x squared. */
+FN void unpack_part(quad loaded[PART_WORDS], uint type, OUT real values[PART_COLS])
+{
+    if (type == ELEMENT_F32) {
+        UNROLL
+        for (uint i = 0u; i < PART_COLS; i++)
+            values[i] = as_real(quad_word(loaded[i / 4u], i % 4u));
+    } else {
+        UNROLL
+        for (uint i = 0u; i < PART_COLS; i++)
+            values[i] = widen(quad_word(loaded[i / 8u], i / 2u % 4u), i % 2u, type);
+    }
+}
+
+/* Fills values with x * gain and, where there is a gain, returns the sub-block's sum of x squared.
+ * All loads start before any is used. */
 FN real load_part(context cx, uint token, uint first, OUT real values[PART_COLS])
 {
-    real squares = 0.0f;
-    UNROLL
-    for (uint at = 0u; at < PART_COLS; at += 8u) {
-        real x[8];
-        real gain[8];
-        load_eight_inputs(cx, token, first + at, x, gain);
+    uint x_bytes = ELEMENT_BYTES(PARAM(P_X_TYPE));
+    uint gain_bytes = ELEMENT_BYTES(PARAM(P_GAIN_TYPE));
+    bool has_gain = PARAM(P_GAIN_TYPE) != ELEMENT_NONE;
+    address row_at = to_address(token) * PARAM(P_X_STRIDE);
+    real gain[PART_COLS];
+    real squares[PART_EIGHTS];
+
+    if (has_flag(cx, FLAG_X_ALIGNED) && first + PART_COLS <= PARAM(P_COLS)) {
+        quad x_quads[PART_WORDS];
+        quad gain_quads[PART_WORDS];
         UNROLL
-        for (uint i = 0u; i < 8u; i++) {
-            EXACT real gained = x[i] * gain[i]; /* even a gain of 1 may flush a subnormal */
-            values[at + i] = PARAM(P_GAIN_TYPE) == ELEMENT_NONE ? x[i] : gained;
-            squares = multiply_add(x[i], x[i], squares);
+        for (uint i = 0u; i < PART_WORDS; i++) {
+            if (i < PART_EIGHTS || x_bytes == 4u)
+                x_quads[i] = LOAD128(SLOT_X, row_at + first * x_bytes + 16u * i);
+            if (has_gain && (i < PART_EIGHTS || gain_bytes == 4u))
+                gain_quads[i] = LOAD128(SLOT_GAIN, to_address(first * gain_bytes) + 16u * i);
         }
+        unpack_part(x_quads, PARAM(P_X_TYPE), values);
+        if (has_gain)
+            unpack_part(gain_quads, PARAM(P_GAIN_TYPE), gain);
+    } else {
+        gather_part(cx, row_at, first, values, gain);
     }
-    return squares;
+    if (!has_gain)
+        return 0.0f;
+    UNROLL
+    for (uint i = 0u; i < PART_COLS; i++) {
+        EXACT real gained = values[i] * gain[i];
+        squares[i / 8u] = multiply_add(values[i], values[i], i % 8u == 0u ? 0.0f : squares[i / 8u]);
+        values[i] = gained;
+    }
+    return sub_sum(squares);
 }

@@ -29,33 +29,18 @@ FN void store_four(context cx, address row_at, uint first, uint count, real valu
     if (!has_flag(cx, FLAG_Y_ALIGNED) || first + 4u > count) {
         ROLLED
         for (uint i = 0u; i < 4u && first + i < count; i++)
-            store_y(cx, row_at, first + i, i < 2u ? (i == 0u ? values[0] : values[1]) : (i == 2u ? values[2] : values[3]));
+            store_y(cx, row_at, first + i,
+                    i < 2u ? (i == 0u ? values[0] : values[1]) : (i == 2u ? values[2] : values[3]));
     } else if (type == ELEMENT_F32) {
         STORE128(SLOT_Y, row_at + to_address(first) * 4u,
-                 make_quad(as_word(values[0]), as_word(values[1]), as_word(values[2]), as_word(values[3])));
+                 make_quad(as_word(values[0]), as_word(values[1]), as_word(values[2]),
+                           as_word(values[3])));
     } else {
         UNROLL
         for (uint i = 0u; i < 4u; i += 2u)
-            STORE32(SLOT_Y, row_at + to_address(first + i) * 2u, narrow(values[i], type) | (narrow(values[i + 1u], type) << 16u));
+            STORE32(SLOT_Y, row_at + to_address(first + i) * 2u,
+                    narrow(values[i], type) | (narrow(values[i + 1u], type) << 16u));
     }
 }
-
-/* Eight elements from `first` and, if they are F32, `second`. */
-FN void unpack_eight(quad first, quad second, uint type, OUT real values[8])
-{
-    if (type == ELEMENT_F32) {
-        UNROLL
-        for (uint i = 0u; i < 8u; i++)
-            values[i] = as_real(quad_word(i < 4u ? first : second, i % 4u));
-    } else {
-        UNROLL
-        for (uint i = 0u; i < 8u; i++)
-            values[i] = widen(quad_word(first, i / 2u), i % 2u, type);
-    }
-}
-
-#define LOAD_EIGHT(slot, at, type, values)                                                         \
-    unpack_eight(LOAD128(slot, at), LOAD128(slot, (at) + ((type) == ELEMENT_F32 ? 16u : 0u)),      \
-                 type, values)
 
 #endif

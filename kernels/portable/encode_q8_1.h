@@ -20,6 +20,7 @@ FN void run(context cx)
     word codes[PART_WORDS];
 
     await_inputs();
+    release_successor();
     load_part(cx, token, first, values);
     word largest = sub_largest(values);
     real scale = q8_scale(largest);

@@ -52,9 +52,11 @@ FN void write_outputs(context cx, work w, uint totals_at, uint factors_at)
     uint row = w.first_row + THREAD_ID % row_quads * 4u;
 
     ROLLED
-    for (uint token = THREAD_ID / row_quads; token < w.tokens && row < PARAM(P_ROWS); token += THREADS / row_quads) {
+    for (uint token = THREAD_ID / row_quads; token < w.tokens && row < PARAM(P_ROWS);
+         token += THREADS / row_quads) {
         uint at = totals_at / 4u + token * token_quads + THREAD_ID % row_quads;
-        finish_outputs(cx, w.first_token + token, row, SHARED128(at), SHARED128(at + token_quads - row_quads),
+        finish_outputs(cx, w.first_token + token, row, SHARED128(at),
+                       SHARED128(at + token_quads - row_quads),
                        as_real(SHARED32(factors_at + token)));
     }
 }
@@ -76,6 +78,8 @@ FN void run(context cx)
         if (w.slice < slices)
             fetch_block(cx, w, first + w.slice);
         await_inputs();
+        if (first + slices == blocks)
+            release_successor();
         if (FUSED != 0u)
             stage_to_shared(cx, THREADS, w.first_token, w.tokens, pitch, first, slices, 0u);
         else if (w.slice < slices)

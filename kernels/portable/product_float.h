@@ -30,7 +30,8 @@ FN uint fetch_sub(block b, uint sub)
         FETCHED(b.cx, b.tile * SUB_QUADS + i) =
             LAYOUT == LAYOUT_PACKED
                 ? whole_quad(b.cx, b.tile == 1u, b.at, b.row, sub * SUB_QUADS + i)
-                : in_place_quad(b.cx, b.tile == 1u, b.row, b.first_col + sub * SUB_COLS + i * QUAD_COLS);
+                : in_place_quad(b.cx, b.tile == 1u, b.row,
+                                b.first_col + sub * SUB_COLS + i * QUAD_COLS);
     return 0u;
 }
 #else
@@ -75,14 +76,15 @@ FN void multiply_block(context cx, work w, uint block_index)
         }
         UNROLL
         for (uint token = 0u; token < TOKENS; token++) {
-            uint at = w.staged_at + min(token, w.tokens - 1u) * STAGED_QUADS + sub * (SUB_COLS / 4u);
+            uint at =
+                w.staged_at + min(token, w.tokens - 1u) * STAGED_QUADS + sub * (SUB_COLS / 4u);
             UNROLL
             for (uint col = 0u; col < SUB_COLS; col++) {
                 real value = staged_value(cx, at, col);
                 UNROLL
                 for (uint tile = 0u; tile < TILES; tile++)
-                    sums[token * TILES + tile] =
-                        multiply_add(weights[tile * SUB_COLS + col], value, sums[token * TILES + tile]);
+                    sums[token * TILES + tile] = multiply_add(weights[tile * SUB_COLS + col], value,
+                                                              sums[token * TILES + tile]);
             }
         }
     }

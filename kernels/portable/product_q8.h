@@ -62,9 +62,11 @@ FN void multiply_piece(context cx, uint piece, uint at[TOKENS], OUT real sums[MO
             int total = 0;
             UNROLL
             for (uint i = 0u; i < SCALE_WORDS; i++)
-                total = dot4(quants[tile * SCALE_WORDS + i], quad_word(i < 4u ? first : last, i % 4u), total);
+                total = dot4(quants[tile * SCALE_WORDS + i],
+                             quad_word(i < 4u ? first : last, i % 4u), total);
             EXACT real scaled = to_real(total) * scales[tile];
-            real sum = multiply_add(scaled, staged_value(cx, at[token], STAGED_SCALES + sub), sums[token * TILES + tile]);
+            real sum = multiply_add(scaled, staged_value(cx, at[token], STAGED_SCALES + sub),
+                                    sums[token * TILES + tile]);
 #if HAS_OFFSET
             sum = multiply_add(offsets[tile], staged_value(cx, at[token], STAGED_SUMS + sub), sum);
 #endif
@@ -90,7 +92,7 @@ FN void multiply_block(context cx, work w, uint block_index)
         UNROLL
         for (uint i = 0u; i < TOKENS * TILES; i++) {
             if (first + i / TILES < w.tokens)
-                store_sum(cx, w, first + i / TILES, i % TILES, sums[i]);
+                store_sum(cx, w, first + i / TILES, i % TILES, sums[i] * (1.0f / SIGNED_GAIN));
         }
     }
 }

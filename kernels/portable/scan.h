@@ -1,4 +1,5 @@
-/* Kernel: reads P_COLS quads and nothing more, which is the floor under any product of that size. */
+/* Kernel: reads P_COLS quads and nothing more, which is the floor under any product of that size.
+ */
 
 #define SCAN_DEPTH 4u /* loads in flight for each thread */
 
@@ -7,12 +8,14 @@ FN void run(context cx)
     word seen = 0u;
 
     await_inputs();
+    release_successor();
     ROLLED
     for (uint first = GROUP_ID * THREADS * SCAN_DEPTH + THREAD_ID; first < PARAM(P_COLS);
          first += PARAM(P_ROWS) * THREADS * SCAN_DEPTH) {
         UNROLL
         for (uint i = 0u; i < SCAN_DEPTH; i++) {
-            quad words = LOAD128(SLOT_X, to_address(min(first + i * THREADS, PARAM(P_COLS) - 1u)) * 16u);
+            quad words =
+                LOAD128(SLOT_X, to_address(min(first + i * THREADS, PARAM(P_COLS) - 1u)) * 16u);
             seen += words.x ^ words.y ^ words.z ^ words.w;
         }
     }

@@ -40,7 +40,7 @@ FN void stage_part(context cx, uint token, uint block_index, uint part, bool to_
 #endif
     {
         real values[PART_COLS];
-        squares = sub_sum(load_part(cx, token, first, values));
+        squares = load_part(cx, token, first, values);
         scale = encode_part(values, codes);
         code_sum = sub_code_total(codes);
     }
@@ -62,8 +62,8 @@ FN void stage_to_shared(context cx, uint threads, uint first_token, uint tokens,
 {
     ROLLED
     for (uint item = THREAD_ID; item < blocks * tokens * BLOCK_PARTS; item += threads) {
-        uint token = item / BLOCK_PARTS % tokens;
-        uint index = item / BLOCK_PARTS / tokens;
+        uint index = tokens == 1u ? item / BLOCK_PARTS : item / BLOCK_PARTS / tokens;
+        uint token = item / BLOCK_PARTS - index * tokens;
         stage_part(cx, first_token + token, first_block + index, item % BLOCK_PARTS, true,
                    at + (index * pitch + token) * STAGED_WORDS);
     }
@@ -71,7 +71,8 @@ FN void stage_to_shared(context cx, uint threads, uint first_token, uint tokens,
 
 FN real quad_sum(quad values)
 {
-    EXACT real sum = (as_real(values.x) + as_real(values.y)) + (as_real(values.z) + as_real(values.w));
+    EXACT real sum =
+        (as_real(values.x) + as_real(values.y)) + (as_real(values.z) + as_real(values.w));
     return sum;
 }
 

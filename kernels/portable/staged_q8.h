@@ -20,7 +20,8 @@ FN address q8_1_block_at(context cx, uint token, uint col)
 /* The codes of the caller's own Q8_1 blocks. */
 FN void copy_part(context cx, uint token, uint first, OUT word codes[PART_WORDS])
 {
-    address at = q8_1_block_at(cx, token, first) + Q8_1_CODES_AT(PARAM(P_X_TYPE)) + first % SUB_COLS;
+    address at =
+        q8_1_block_at(cx, token, first) + Q8_1_CODES_AT(PARAM(P_X_TYPE)) + first % SUB_COLS;
     UNROLL
     for (uint i = 0u; i < PART_WORDS; i++)
         codes[i] = first < PARAM(P_COLS) ? LOAD32(SLOT_X, at + 4u * i) : 0u;

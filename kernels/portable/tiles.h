@@ -36,9 +36,11 @@ FN quad packed_quad(context cx, bool second, address at, uint row, uint index)
 {
     uint last = BLOCK_WORDS - 1u;
 
-    return index < WHOLE_QUADS ? whole_quad(cx, second, at, row, index)
-        : make_quad(packed_word(cx, second, at, row, min(4u * index, last)), packed_word(cx, second, at, row, min(4u * index + 1u, last)),
-                    packed_word(cx, second, at, row, last), 0u);
+    return index < WHOLE_QUADS
+               ? whole_quad(cx, second, at, row, index)
+               : make_quad(packed_word(cx, second, at, row, min(4u * index, last)),
+                           packed_word(cx, second, at, row, min(4u * index + 1u, last)),
+                           packed_word(cx, second, at, row, last), 0u);
 }
 
 #ifdef DENSE_BYTES
@@ -61,7 +63,8 @@ FN quad in_place_quad(context cx, bool second, uint row, uint col)
 {
     word words[4];
 
-    if (LAYOUT == LAYOUT_ROWS && has_flag(cx, FLAG_WEIGHTS_ALIGNED) && col + QUAD_COLS <= PARAM(P_COLS)) {
+    if (LAYOUT == LAYOUT_ROWS && has_flag(cx, FLAG_WEIGHTS_ALIGNED) &&
+        col + QUAD_COLS <= PARAM(P_COLS)) {
         address at = to_address(row) * PARAM(P_WEIGHT_STRIDE) + col * DENSE_BYTES;
         return second ? LOAD128(SLOT_SECOND, at) : LOAD128(SLOT_WEIGHTS, at);
     }

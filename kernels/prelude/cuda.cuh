@@ -21,7 +21,9 @@ typedef thread_state *context;
 extern __shared__ __align__(128) quad shared_memory[];
 
 #define FN static __device__ __forceinline__
-#define STRUCT(name) typedef struct name name; struct name
+#define STRUCT(name)                                                                               \
+    typedef struct name name;                                                                      \
+    struct name
 #define OUT
 #define EXACT
 #define UNROLL _Pragma("unroll")
@@ -56,7 +58,7 @@ extern __shared__ __align__(128) quad shared_memory[];
 #define exact_divide __fdiv_rn
 #define quick_divide __fdividef
 #define square_root __fsqrt_rn
-#define lane_xor(value, mask) __shfl_xor_sync(0xFFFFFFFFu, value, mask)
+#define lane_xor(value, mask) __shfl_xor_sync(0xFFFFu << (threadIdx.x & 16u), value, mask)
 #define dot4(a, b, sum) __dp4a((int)(a), (int)(b), sum)
 
 FN real half_value(word bits, uint index)
@@ -74,8 +76,8 @@ FN real half_value(word bits, uint index)
 #define TWO_TO_23_BITS (0x4B000000u | (gridDim.z >> 1))
 
 /* With dependent launch a kernel starts once the one before it has released it. Until
- * await_inputs() it may read packed weights and nothing else, and write nothing global. Releasing
- * any earlier than that lets waiting kernels pile up unevenly on the multiprocessors. */
+ * await_inputs() it may read packed weights and nothing else, and write nothing global. One thread
+ * releases for its block, and a block that ends has released. */
 FN void release_successor()
 {
 #if __CUDA_ARCH__ >= 900
@@ -88,7 +90,6 @@ FN void await_inputs()
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
-    release_successor();
 }
 
 #include "prelude/scalar.h"

@@ -21,7 +21,9 @@ typedef struct {
 typedef thread_state *context;
 
 #define FN static inline __attribute__((always_inline))
-#define STRUCT(name) typedef struct name name; struct name
+#define STRUCT(name)                                                                               \
+    typedef struct name name;                                                                      \
+    struct name
 #define OUT
 #define EXACT
 #if IS_EMULATED /* there, unrolling would multiply the time to compile and gain little */

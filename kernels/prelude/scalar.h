@@ -2,7 +2,6 @@
 
 #define splat_word(value) (value)
 #define splat_real(value) (value)
-#define truncate(value) to_word(to_int(value))
 
 FN word pick_less(word a, word b, word if_less, word otherwise)
 {
@@ -33,6 +32,11 @@ FN real scaled_byte(real factor, word bytes, uint index)
     return multiply_add(raised, factor, factor * -8388608.0f);
 }
 
+FN word low_bytes(word a, word b, word c, word d)
+{
+    return byte_permute(byte_permute(a, b, 0x40u), byte_permute(c, d, 0x40u), 0x5410u);
+}
+
 /* Each byte of indices, 0 to 7, picks a byte of the table low:high. */
 FN word lookup8(word indices, uint low, uint high)
 {
@@ -42,6 +46,11 @@ FN word lookup8(word indices, uint low, uint high)
 FN real scaled_byte(real factor, word bytes, uint index)
 {
     return factor * to_real((bytes >> (8u * index)) & 255u);
+}
+
+FN word low_bytes(word a, word b, word c, word d)
+{
+    return (a & 255u) | ((b & 255u) << 8u) | ((c & 255u) << 16u) | (d << 24u);
 }
 
 #include "prelude/lookup.h"

@@ -25,7 +25,7 @@ layout(constant_id = C_FUSED) const uint FUSED = 0u;
 #define THREADS gl_WorkGroupSize.x
 
 layout(push_constant) uniform launch_args {
-    uint offsets[SLOT_COUNT]; /* what is left after aligning each descriptor's offset */
+    uint offsets[SLOT_COUNT / 2]; /* 16 bits each: what aligning a descriptor's offset left */
     uint first_group;
     uint params[P_COUNT];
 } args;
@@ -64,7 +64,7 @@ int packed_dot(uint a, uint b, spirv_literal int format);
 #define PARAM(index) (args.params[index])
 #define FETCHED(cx, index) fetched[index]
 
-#define BYTE_OF(slot, byte) (args.offsets[slot] + (byte))
+#define BYTE_OF(slot, byte) (((args.offsets[(slot) / 2] >> ((slot) % 2 * 16)) & 0xFFFFu) + (byte))
 #define HALF_SHIFT(slot, byte) ((BYTE_OF(slot, byte) & 2u) * 8u)
 #define OUTPUT_WORD(slot, byte) words_out[slot].at[BYTE_OF(slot, byte) / 4u]
 #define LOAD32(slot, byte) words_in[slot].at[BYTE_OF(slot, byte) / 4u]

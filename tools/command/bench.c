@@ -40,17 +40,21 @@ static void report(bench *b, const test_case *c, double seconds, verdict v)
     b->has_mismatch |= v.problem != NULL;
     clear_progress();
     if (b->rows)
-        json_array_append_new(b->rows, json_pack(
-            "{so ss sI sI sI ss sf sf sf sf so sb sf sf}", "case", json_text(c->name), "operation", operation,
-            "rows", (json_int_t)s->rows, "cols", (json_int_t)s->cols, "batch", (json_int_t)s->batch,
-            "variant", weights->variant, "microseconds", 1e6 * seconds, "gb_per_second", 1e-9 * bytes / seconds,
-            "floor_microseconds", 1e6 * b->floor_seconds, "share_of_floor", b->floor_seconds / seconds,
-            "error", json_finite(v.error), "passed", !v.problem,
-            "upload_gb_per_second", 1e-9 * bytes / b->chain.upload_seconds,
-            "device_size_ratio", (double)weights->device_bytes / (double)matrix_bytes(&b->trial.matrices[0])));
+        json_array_append_new(
+            b->rows,
+            json_pack("{so ss sI sI sI ss sf sf sf sf so sb sf sf}", "case", json_text(c->name),
+                      "operation", operation, "rows", (json_int_t)s->rows, "cols",
+                      (json_int_t)s->cols, "batch", (json_int_t)s->batch, "variant",
+                      weights->variant, "microseconds", 1e6 * seconds, "gb_per_second",
+                      1e-9 * bytes / seconds, "floor_microseconds", 1e6 * b->floor_seconds,
+                      "share_of_floor", b->floor_seconds / seconds, "error", json_finite(v.error),
+                      "passed", !v.problem, "upload_gb_per_second",
+                      1e-9 * bytes / b->chain.upload_seconds, "device_size_ratio",
+                      (double)weights->device_bytes / (double)matrix_bytes(&b->trial.matrices[0])));
     else
-        printf("%-26s %12s %5zu %10.2f %8.1f %7.0f%% %9.1e %-5s %s\n", operation, shape, s->batch, 1e6 * seconds,
-               1e-9 * bytes / seconds, 100 * b->floor_seconds / seconds, v.error, v.problem ? "WRONG" : "ok", name);
+        printf("%-26s %12s %5zu %10.2f %8.1f %7.0f%% %9.1e %-5s %s\n", operation, shape, s->batch,
+               1e6 * seconds, 1e-9 * bytes / seconds, 100 * b->floor_seconds / seconds, v.error,
+               v.problem ? "WRONG" : "ok", name);
     free(operation);
     free(name);
     free(shape);
@@ -59,7 +63,8 @@ static void report(bench *b, const test_case *c, double seconds, verdict v)
 static qg_status time_batch(bench *b, const test_case *c)
 {
     replay recorded = {.queue = qg_device_queue(b->device)};
-    contender ours = b->options->direct ? (contender){run_calls, b} : (contender){run_replay, &recorded};
+    contender ours =
+        b->options->direct ? (contender){run_calls, b} : (contender){run_replay, &recorded};
     outcome result = {0};
     qg_status status = chain_place(&b->chain, &b->trial, &b->placed);
 
@@ -106,14 +111,15 @@ static int time_cases(bench *b, const case_list *list)
         b->rows = json_array();
     } else {
         char *description = printable(info->description);
-        printf("%s: %s, %u units\n%-26s %12s %5s %10s %8s %8s %9s\n", info->name, description, info->units,
-               "operation", "shape", "batch", "us", "GB/s", "of floor", "error");
+        printf("%s: %s, %u units\n%-26s %12s %5s %10s %8s %8s %9s\n", info->name, description,
+               info->units, "operation", "shape", "batch", "us", "GB/s", "of floor", "error");
         free(description);
     }
     for (size_t i = 0; i < list->count && status == QG_OK; i++)
         status = time_case(b, &list->cases[i], i, list->count);
     if (b->rows)
-        print_json(json_pack("{ss so so}", "device", info->name, "description", json_text(info->description), "results", b->rows));
+        print_json(json_pack("{ss so so}", "device", info->name, "description",
+                             json_text(info->description), "results", b->rows));
     if (status == QG_OK && b->has_mismatch)
         return complain(EXIT_MISMATCH, "a result is wrong; `quadriga check` says more");
     return complain_of(status);

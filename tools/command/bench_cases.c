@@ -33,9 +33,12 @@ static int check_size(const projection_settings *s, const options *o, const qg_d
     for (size_t i = 0; i < o->batch_count; i++)
         bytes = MAX(bytes, 16.0 * (double)o->batches[i] * (double)(s->rows + s->cols));
     if (s->cols % block != 0)
-        return complain(EXIT_USAGE, "%s needs a multiple of %zu columns, not %zu", qg_type_name(s->types[0]), block, s->cols);
+        return complain(EXIT_USAGE, "%s needs a multiple of %zu columns, not %zu",
+                        qg_type_name(s->types[0]), block, s->cols);
     if (bytes > (double)qg_device_describe(device)->memory_bytes / 4)
-        return complain(EXIT_USAGE, "%zux%zu at this batch needs more than a quarter of the device's memory", s->rows, s->cols);
+        return complain(EXIT_USAGE,
+                        "%zux%zu at this batch needs more than a quarter of the device's memory",
+                        s->rows, s->cols);
     return 0;
 }
 
@@ -50,21 +53,25 @@ static bool is_listed(const case_list *list, const projection_settings *s)
     return false;
 }
 
-int list_bench_cases(const options *o, const qg_gguf *model, const qg_device *device, case_list *list)
+int list_bench_cases(const options *o, const qg_gguf *model, const qg_device *device,
+                     case_list *list)
 {
     const qg_device_info *info = qg_device_describe(device);
     case_list found = {0};
     int code = 0;
 
     if (model && (o->shape_count || o->type || o->operation))
-        return complain(EXIT_USAGE, "--shape, --type and --op select built-in cases, so they take no model");
+        return complain(EXIT_USAGE,
+                        "--shape, --type and --op select built-in cases, so they take no model");
     if (model)
         add_model_cases(&found, model, 1, report_skipped);
     else if (o->shape_count == 0)
         add_decode_suite(&found, strcmp(info->backend, "cpu") != 0 && !info->emulated);
     for (size_t i = 0; i < o->shape_count; i++)
         add_projection_case(&found, format_text("%zux%zu", o->shapes[i][0], o->shapes[i][1]),
-                            &(projection_settings){{QG_Q4_K, QG_Q4_K}, .rows = o->shapes[i][0], .cols = o->shapes[i][1]});
+                            &(projection_settings){{QG_Q4_K, QG_Q4_K},
+                                                   .rows = o->shapes[i][0],
+                                                   .cols = o->shapes[i][1]});
 
     for (size_t i = 0; i < found.count && code == 0; i++) {
         projection_settings *s = found.cases[i].settings;

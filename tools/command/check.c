@@ -45,9 +45,11 @@ static int open_devices(check *k)
         k->names[i] = o->devices[i];
         code = open_device(o, o->devices[i], &k->devices[k->device_count++]);
     }
-    for (size_t i = 0; code == 0 && k->device_count < MOST_LISTED && (info = qg_device_list_get(list, i)); i++) {
+    for (size_t i = 0;
+         code == 0 && k->device_count < MOST_LISTED && (info = qg_device_list_get(list, i)); i++) {
         if (info->unavailable) {
-            json_array_append_new(k->skipped, json_pack("{ss so}", "device", info->name, "reason", json_text(info->unavailable)));
+            json_array_append_new(k->skipped, json_pack("{ss so}", "device", info->name, "reason",
+                                                        json_text(info->unavailable)));
             continue;
         }
         code = open_device(o, info->name, &k->devices[k->device_count]);
@@ -59,13 +61,15 @@ static int open_devices(check *k)
     return code;
 }
 
-static json_t *replay_command(const check *k, const test_case *c, const char *device, const char *other)
+static json_t *replay_command(const check *k, const test_case *c, const char *device,
+                              const char *other)
 {
     const char *model = k->options->operands[1];
     char *name = shell_word(c->name);
     char *path = shell_word(model ? model : "");
-    char *command = format_text("quadriga check --case %s --seed %zu --device %s%s%s%s%s", name, k->options->seed, device,
-                                other ? " --device " : "", other ? other : "", model ? " -- " : "", model ? path : "");
+    char *command = format_text("quadriga check --case %s --seed %zu --device %s%s%s%s%s", name,
+                                k->options->seed, device, other ? " --device " : "",
+                                other ? other : "", model ? " -- " : "", model ? path : "");
     json_t *text = json_text(command);
 
     free(name);
@@ -75,21 +79,25 @@ static json_t *replay_command(const check *k, const test_case *c, const char *de
 }
 
 /* `other` is NULL for a verdict against the reference. */
-static void record(check *k, const test_case *c, cell *worst, verdict v, const char *device, const char *other)
+static void record(check *k, const test_case *c, cell *worst, verdict v, const char *device,
+                   const char *other)
 {
     worst->error = fmax(worst->error, v.error);
     if (!v.problem)
         return;
     worst->has_failed = true;
 
-    json_t *failure = json_pack("{so sI ss ss? so so}", "case", json_text(c->name), "seed", (json_int_t)k->options->seed,
-                                "device", device, "other_device", other, "problem", json_text(v.problem),
-                                "replay", replay_command(k, c, device, other));
+    json_t *failure =
+        json_pack("{so sI ss ss? so so}", "case", json_text(c->name), "seed",
+                  (json_int_t)k->options->seed, "device", device, "other_device", other, "problem",
+                  json_text(v.problem), "replay", replay_command(k, c, device, other));
     if (!isnan(v.error)) {
         k->has_mismatch = true;
-        json_object_set_new(failure, "worst", json_pack("{so sf sI sI so so}", "error", json_finite(v.error), "bound", v.bound,
-                            "row", (json_int_t)v.row, "column", (json_int_t)v.col, "got", json_finite(v.got),
-                            "expected", json_finite(v.wanted)));
+        json_object_set_new(failure, "worst",
+                            json_pack("{so sf sI sI so so}", "error", json_finite(v.error), "bound",
+                                      v.bound, "row", (json_int_t)v.row, "column",
+                                      (json_int_t)v.col, "got", json_finite(v.got), "expected",
+                                      json_finite(v.wanted)));
     }
     json_array_append_new(k->failures, failure);
 }
@@ -120,11 +128,14 @@ static void check_case(check *k, const test_case *c)
             errors[i] = format_text("%s", qg_error());
     }
     for (size_t i = 0; i < k->device_count; i++) {
-        verdict v = errors[i] ? (verdict){.error = NAN, .problem = errors[i]} : trial_judge(&t, &results[i]);
+        verdict v = errors[i] ? (verdict){.error = NAN, .problem = errors[i]}
+                              : trial_judge(&t, &results[i]);
         record(k, c, &row->cells[i], v, k->names[i], NULL);
         for (size_t other = 0; other < i && !errors[i]; other++) {
             if (!errors[other])
-                record(k, c, &row->cells[k->device_count], trial_compare(&t, &results[i], &results[other]), k->names[i], k->names[other]);
+                record(k, c, &row->cells[k->device_count],
+                       trial_compare(&t, &results[i], &results[other]), k->names[i],
+                       k->names[other]);
         }
     }
     for (size_t i = 0; i < k->device_count; i++) {
@@ -191,7 +202,8 @@ static void print_table(const check *k)
         free(description);
     }
     for (size_t i = 0; i < json_array_size(k->skipped); i++) {
-        printf("%-10s", json_string_value(json_object_get(json_array_get(k->skipped, i), "device")));
+        printf("%-10s",
+               json_string_value(json_object_get(json_array_get(k->skipped, i), "device")));
         print_field(json_array_get(k->skipped, i), " skipped: ", "reason");
         putchar('\n');
     }
@@ -222,17 +234,21 @@ static void print_document(const check *k)
     json_t *rows = json_array();
 
     for (size_t i = 0; i < k->device_count; i++)
-        json_array_append_new(devices, json_pack("{ss so}", "name", k->names[i], "description",
-                                                 json_text(qg_device_describe(k->devices[i])->description)));
+        json_array_append_new(devices,
+                              json_pack("{ss so}", "name", k->names[i], "description",
+                                        json_text(qg_device_describe(k->devices[i])->description)));
     for (const report_row *row = k->rows; row < k->rows + k->row_count; row++) {
         json_t *cells = json_object();
         for (size_t column = 0; column < count_columns(k); column++)
-            json_object_set_new(cells, column_name(k, column), json_pack("{so sb}", "error", json_finite(row->cells[column].error),
-                                                                         "passed", !row->cells[column].has_failed));
-        json_array_append_new(rows, json_pack("{ss sI so}", "operation", row->operation, "cases", (json_int_t)row->cases, "worst", cells));
+            json_object_set_new(cells, column_name(k, column),
+                                json_pack("{so sb}", "error", json_finite(row->cells[column].error),
+                                          "passed", !row->cells[column].has_failed));
+        json_array_append_new(rows, json_pack("{ss sI so}", "operation", row->operation, "cases",
+                                              (json_int_t)row->cases, "worst", cells));
     }
-    print_json(json_pack("{sb sI so sO so sO}", "passed", json_array_size(k->failures) == 0, "seed", (json_int_t)k->options->seed,
-                         "devices", devices, "skipped", k->skipped, "operations", rows, "failures", k->failures));
+    print_json(json_pack("{sb sI so sO so sO}", "passed", json_array_size(k->failures) == 0, "seed",
+                         (json_int_t)k->options->seed, "devices", devices, "skipped", k->skipped,
+                         "operations", rows, "failures", k->failures));
 }
 
 static int check_cases(check *k, const case_list *list)
@@ -241,7 +257,8 @@ static int check_cases(check *k, const case_list *list)
 
     k->rows = allocate(list->count, sizeof *k->rows);
     for (size_t i = 0; i < list->count; i++) {
-        if (only && strcmp(only, list->cases[i].name) != 0 && fnmatch(only, list->cases[i].name, 0) != 0)
+        if (only && strcmp(only, list->cases[i].name) != 0 &&
+            fnmatch(only, list->cases[i].name, 0) != 0)
             continue;
         show_progress(i, list->count, list->cases[i].name);
         check_case(k, &list->cases[i]);

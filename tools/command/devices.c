@@ -16,12 +16,13 @@ static json_t *json_words(const char *const *words)
 static json_t *describe(const qg_device_info *info)
 {
     if (info->unavailable)
-        return json_pack("{ss ss sb so}", "name", info->name, "backend", info->backend, "available", false,
-                         "reason", json_text(info->unavailable));
-    return json_pack("{ss ss sb so sI si sb so so}", "name", info->name, "backend", info->backend, "available", true,
-                     "description", json_text(info->description), "memory_bytes", (json_int_t)info->memory_bytes,
-                     "units", (int)info->units, "emulated", info->emulated, "features", json_words(info->features),
-                     "variants", json_words(info->variants));
+        return json_pack("{ss ss sb so}", "name", info->name, "backend", info->backend, "available",
+                         false, "reason", json_text(info->unavailable));
+    return json_pack("{ss ss sb so sI si sb so so}", "name", info->name, "backend", info->backend,
+                     "available", true, "description", json_text(info->description), "memory_bytes",
+                     (json_int_t)info->memory_bytes, "units", (int)info->units, "emulated",
+                     info->emulated, "features", json_words(info->features), "variants",
+                     json_words(info->variants));
 }
 
 static void print_words(const char *label, const char *const *words)
@@ -43,7 +44,8 @@ static void report(const qg_device_info *info, json_t *list)
         printf("%-10s unavailable: %s\n", info->name, text);
     } else {
         printf("%-10s %s, %u units, %.1f GiB%s\n", info->name, text, info->units,
-               (double)info->memory_bytes / (1 << 30), info->emulated ? ", emulated on the CPU" : "");
+               (double)info->memory_bytes / (1 << 30),
+               info->emulated ? ", emulated on the CPU" : "");
         print_words("features", info->features);
         print_words("variants", info->variants);
     }
@@ -54,7 +56,8 @@ int run_devices(const options *o)
 {
     qg_device_list *devices = NULL;
     qg_device *device = NULL;
-    int code = o->device_count ? open_device(o, o->devices[0], &device) : complain_of(qg_device_list_create(&devices));
+    int code = o->device_count ? open_device(o, o->devices[0], &device)
+                               : complain_of(qg_device_list_create(&devices));
 
     if (code != 0)
         return code;

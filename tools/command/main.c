@@ -63,7 +63,8 @@ static int dispatch(const options *o)
         if (strcmp(commands[i].name, o->operands[0]) != 0)
             continue;
         if (o->operand_count - 1 > commands[i].most_operands)
-            return complain(EXIT_USAGE, "unexpected argument '%s'; see --help", o->operands[commands[i].most_operands + 1]);
+            return complain(EXIT_USAGE, "unexpected argument '%s'; see --help",
+                            o->operands[commands[i].most_operands + 1]);
         if (o->operand_count - 1 < commands[i].least_operands)
             return complain(EXIT_USAGE, "%s needs a file name; see --help", commands[i].name);
         if (o->device_count > commands[i].most_devices)

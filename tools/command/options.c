@@ -10,22 +10,14 @@
 #define MOST_THREADS 1024u
 
 static const struct option known[] = {
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {"device", required_argument, NULL, 'd'},
-    {"threads", required_argument, NULL, 't'},
-    {"json", no_argument, NULL, 'j'},
-    {"seed", required_argument, NULL, 's'},
-    {"case", required_argument, NULL, 'c'},
-    {"shape", required_argument, NULL, 'S'},
-    {"type", required_argument, NULL, 'T'},
-    {"batch", required_argument, NULL, 'b'},
-    {"op", required_argument, NULL, 'o'},
-    {"precision", required_argument, NULL, 'P'},
-    {"transposed", no_argument, NULL, 'K'},
-    {"in-place", no_argument, NULL, 'I'},
-    {"direct", no_argument, NULL, 'D'},
-    {0},
+    {"help", no_argument, NULL, 'h'},         {"version", no_argument, NULL, 'V'},
+    {"device", required_argument, NULL, 'd'}, {"threads", required_argument, NULL, 't'},
+    {"json", no_argument, NULL, 'j'},         {"seed", required_argument, NULL, 's'},
+    {"case", required_argument, NULL, 'c'},   {"shape", required_argument, NULL, 'S'},
+    {"type", required_argument, NULL, 'T'},   {"batch", required_argument, NULL, 'b'},
+    {"op", required_argument, NULL, 'o'},     {"precision", required_argument, NULL, 'P'},
+    {"transposed", no_argument, NULL, 'K'},   {"in-place", no_argument, NULL, 'I'},
+    {"direct", no_argument, NULL, 'D'},       {0},
 };
 
 static const char *option_name(int letter)
@@ -56,20 +48,24 @@ static int parse_number(int letter, const char *text, size_t least, size_t most,
 
     if (take_number(&rest, least, most, value) && *rest == '\0')
         return 0;
-    return complain(EXIT_USAGE, "--%s takes a number from %zu to %zu, not '%s'", option_name(letter), least, most, text);
+    return complain(EXIT_USAGE, "--%s takes a number from %zu to %zu, not '%s'",
+                    option_name(letter), least, most, text);
 }
 
 static int parse_batches(const char *text, options *o)
 {
     const char *rest = text;
 
-    while (o->batch_count < MOST_LISTED && take_number(&rest, 1, MOST_BATCH, &o->batches[o->batch_count++])) {
+    while (o->batch_count < MOST_LISTED &&
+           take_number(&rest, 1, MOST_BATCH, &o->batches[o->batch_count++])) {
         if (*rest == '\0')
             return 0;
         if (*rest++ != ',')
             break;
     }
-    return complain(EXIT_USAGE, "--batch takes up to %u numbers from 1 to %u, such as 1,7; not '%s'", MOST_LISTED, MOST_BATCH, text);
+    return complain(EXIT_USAGE,
+                    "--batch takes up to %u numbers from 1 to %u, such as 1,7; not '%s'",
+                    MOST_LISTED, MOST_BATCH, text);
 }
 
 static int parse_shapes(const char *text, options *o)
@@ -78,7 +74,8 @@ static int parse_shapes(const char *text, options *o)
 
     while (o->shape_count < MOST_LISTED) {
         size_t *shape = o->shapes[o->shape_count++];
-        if (!take_number(&rest, 1, QG_MAX_ROWS, &shape[0]) || tolower((unsigned char)*rest++) != 'x' ||
+        if (!take_number(&rest, 1, QG_MAX_ROWS, &shape[0]) ||
+            tolower((unsigned char)*rest++) != 'x' ||
             !take_number(&rest, 1, QG_MAX_COLS, &shape[1]))
             break;
         if (*rest == '\0')
@@ -86,7 +83,9 @@ static int parse_shapes(const char *text, options *o)
         if (*rest++ != ',')
             break;
     }
-    return complain(EXIT_USAGE, "--shape takes ROWSxCOLS, such as 1000x2304, up to %zux%zu; not '%s'", QG_MAX_ROWS, QG_MAX_COLS, text);
+    return complain(EXIT_USAGE,
+                    "--shape takes ROWSxCOLS, such as 1000x2304, up to %zux%zu; not '%s'",
+                    QG_MAX_ROWS, QG_MAX_COLS, text);
 }
 
 static int take_option(int letter, const char *value, options *o)
@@ -107,7 +106,8 @@ static int take_option(int letter, const char *value, options *o)
     case 'b':
         return parse_batches(value, o);
     case 'P':
-        o->projection.precision = strcmp(value, "float") == 0 ? QG_PRECISION_FLOAT : QG_PRECISION_Q8;
+        o->projection.precision =
+            strcmp(value, "float") == 0 ? QG_PRECISION_FLOAT : QG_PRECISION_Q8;
         if (!o->projection.precision && strcmp(value, "q8") != 0)
             return complain(EXIT_USAGE, "--precision takes q8 or float, not '%s'", value);
         return 0;
@@ -144,7 +144,8 @@ int parse_options(int argc, char **argv, options *o)
     *o = (options){.seed = 1};
     for (int letter; (letter = getopt_long(argc, argv, ":hd:t:", known, NULL)) != -1;) {
         if (letter == '?' || letter == ':')
-            return complain(EXIT_USAGE, "option '%s' %s; see --help", argv[optind - 1], letter == '?' ? "is unknown" : "needs a value");
+            return complain(EXIT_USAGE, "option '%s' %s; see --help", argv[optind - 1],
+                            letter == '?' ? "is unknown" : "needs a value");
         int code = take_option(letter, optarg, o);
         if (code != 0)
             return code;
@@ -162,22 +163,26 @@ int parse_options(int argc, char **argv, options *o)
 int refuse_other_options(const options *o, const char *allowed)
 {
     char letter = o->given[strspn(o->given, allowed)];
-    return letter ? complain(EXIT_USAGE, "--%s does not apply here; see --help", option_name(letter)) : 0;
+    return letter
+               ? complain(EXIT_USAGE, "--%s does not apply here; see --help", option_name(letter))
+               : 0;
 }
 
 int open_device(const options *o, const char *name, qg_device **device)
 {
-    return complain_of(qg_device_open(&(qg_device_params){.name = name, .threads = (uint32_t)o->threads}, device));
+    return complain_of(
+        qg_device_open(&(qg_device_params){.name = name, .threads = (uint32_t)o->threads}, device));
 }
 
 int open_model(const char *path, qg_gguf **model)
 {
     *model = NULL;
-    return path && qg_gguf_open(path, model) != QG_OK ? complain(EXIT_BAD_FILE, "%s", qg_error()) : 0;
+    return path && qg_gguf_open(path, model) != QG_OK ? complain(EXIT_BAD_FILE, "%s", qg_error())
+                                                      : 0;
 }
 
 void report_skipped(const qg_gguf_tensor *tensor)
 {
-    complain(0, "skipped %s: %zux%zu weights of type %s (id %d) are not supported", tensor->name, tensor->rows,
-             tensor->dims[0], qg_type_name(tensor->type), tensor->type);
+    complain(0, "skipped %s: %zux%zu weights of type %s (id %d) are not supported", tensor->name,
+             tensor->rows, tensor->dims[0], qg_type_name(tensor->type), tensor->type);
 }

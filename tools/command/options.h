@@ -39,7 +39,8 @@ int open_device(const options *o, const char *name, qg_device **device);
 int open_model(const char *path, qg_gguf **model);
 
 /* What `bench` times: a model's distinct projections, the shapes asked for, or the decode suite. */
-int list_bench_cases(const options *o, const qg_gguf *model, const qg_device *device, case_list *list);
+int list_bench_cases(const options *o, const qg_gguf *model, const qg_device *device,
+                     case_list *list);
 
 void report_skipped(const qg_gguf_tensor *tensor);
 

@@ -37,7 +37,8 @@ char *printable(const char *text)
 
 char *shell_word(const char *text)
 {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,:/";
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,:/";
     char *escaped = escape(text, "'\\");
 
     if (*text && text[strspn(text, plain)] == '\0')
@@ -91,8 +92,9 @@ int complain(int code, const char *format, ...)
 int complain_of(qg_status status)
 {
     static const int codes[] = {
-        [QG_INVALID] = EXIT_USAGE,       [QG_UNSUPPORTED] = EXIT_FAILED,  [QG_UNAVAILABLE] = EXIT_NO_DEVICE,
-        [QG_NO_MEMORY] = EXIT_FAILED,    [QG_DEVICE_ERROR] = EXIT_FAILED, [QG_BAD_FILE] = EXIT_BAD_FILE,
+        [QG_INVALID] = EXIT_USAGE,         [QG_UNSUPPORTED] = EXIT_FAILED,
+        [QG_UNAVAILABLE] = EXIT_NO_DEVICE, [QG_NO_MEMORY] = EXIT_FAILED,
+        [QG_DEVICE_ERROR] = EXIT_FAILED,   [QG_BAD_FILE] = EXIT_BAD_FILE,
     };
 
     return status == QG_OK ? 0 : complain(codes[status], "%s", qg_error());

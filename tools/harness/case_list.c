@@ -3,8 +3,8 @@
 
 #include "cases.h"
 
-void add_case(case_list *list, char *name, char *operation, void (*make)(const void *, uint64_t, trial *),
-              const void *settings, size_t size)
+void add_case(case_list *list, char *name, char *operation,
+              void (*make)(const void *, uint64_t, trial *), const void *settings, size_t size)
 {
     if ((list->count & (list->count - 1)) == 0) { /* full at every power of two */
         test_case *grown = allocate(2 * list->count + 1, sizeof *grown);
@@ -13,12 +13,14 @@ void add_case(case_list *list, char *name, char *operation, void (*make)(const v
         free(list->cases);
         list->cases = grown;
     }
-    list->cases[list->count++] = (test_case){name, operation, make, memcpy(allocate(1, size), settings, size)};
+    list->cases[list->count++] =
+        (test_case){name, operation, make, memcpy(allocate(1, size), settings, size)};
 }
 
 void add_projection_case(case_list *list, char *name, const projection_settings *settings)
 {
-    projection_settings kind = {.count = settings->count, .gated = settings->gated, .precision = settings->precision};
+    projection_settings kind = {
+        .count = settings->count, .gated = settings->gated, .precision = settings->precision};
 
     memcpy(kind.types, settings->types, sizeof kind.types);
     add_case(list, name, describe_projection(&kind), make_projection, settings, sizeof *settings);

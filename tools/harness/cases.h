@@ -16,8 +16,8 @@ typedef struct case_list {
 } case_list;
 
 /* The list takes the two strings and copies the settings. */
-void add_case(case_list *list, char *name, char *operation, void (*make)(const void *, uint64_t, trial *),
-              const void *settings, size_t size);
+void add_case(case_list *list, char *name, char *operation,
+              void (*make)(const void *, uint64_t, trial *), const void *settings, size_t size);
 void add_projection_case(case_list *list, char *name, const projection_settings *settings);
 void free_cases(case_list *list);
 
@@ -28,6 +28,7 @@ void add_decode_suite(case_list *list, bool with_largest);
 
 /* A case for each matrix, with the norm in front of it, and gate with up. `skip` hears of those
  * whose type the library cannot multiply. */
-void add_model_cases(case_list *list, const qg_gguf *model, size_t batch, void (*skip)(const qg_gguf_tensor *));
+void add_model_cases(case_list *list, const qg_gguf *model, size_t batch,
+                     void (*skip)(const qg_gguf_tensor *));
 
 #endif

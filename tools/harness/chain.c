@@ -21,7 +21,10 @@ qg_status chain_open(const trial *t, qg_device *device, chain *c)
     *c = (chain){.device = device};
     for (size_t i = 0; i < t->matrix_count; i++)
         c->bytes += matrix_bytes(&t->matrices[i]);
-    c->copies = info->emulated ? 1 : MIN(DIVIDE_UP(MIN(total, info->memory_bytes / 4), MAX(c->bytes, 1)), MOST_COPIES);
+    c->copies =
+        info->emulated
+            ? 1
+            : MIN(DIVIDE_UP(MIN(total, info->memory_bytes / 4), MAX(c->bytes, 1)), MOST_COPIES);
 
     double start = seconds_now();
     for (size_t copy = 0; copy < c->copies; copy++) {
@@ -59,7 +62,8 @@ qg_status chain_enqueue(const chain *c, const trial *t, const placement *placed)
     return QG_OK;
 }
 
-qg_status chain_record(const chain *c, const trial *t, const placement *placed, qg_program **program)
+qg_status chain_record(const chain *c, const trial *t, const placement *placed,
+                       qg_program **program)
 {
     TRY(qg_program_begin(qg_device_queue(c->device)));
     qg_status status = chain_enqueue(c, t, placed);
@@ -81,7 +85,8 @@ qg_status race(contender *contenders, size_t count)
         TRY(contenders[i % count].run(contenders[i % count].context));
     for (double end = seconds_now() + WARM_UP_SECONDS; seconds_now() < end;)
         TRY(contenders[0].run(contenders[0].context));
-    for (double end = seconds_now() + PATIENCE_SECONDS; runs < FEWEST_RUNS || (runs < MOST_RUNS && seconds_now() < end); runs++) {
+    for (double end = seconds_now() + PATIENCE_SECONDS;
+         runs < FEWEST_RUNS || (runs < MOST_RUNS && seconds_now() < end); runs++) {
         for (size_t i = 0; i < count; i++) {
             double start = seconds_now();
             TRY(contenders[i].run(contenders[i].context));
@@ -103,7 +108,8 @@ qg_status run_replay(void *context)
     return qg_queue_finish(r->queue);
 }
 
-static qg_status time_scans(const chain *c, const void *noise, size_t bytes, qg_buffer **buffers, replay *r, double *seconds)
+static qg_status time_scans(const chain *c, const void *noise, size_t bytes, qg_buffer **buffers,
+                            replay *r, double *seconds)
 {
     for (size_t copy = 0; copy < c->copies; copy++) {
         TRY(qg_buffer_create(c->device, bytes, &buffers[copy]));

@@ -20,7 +20,8 @@ void chain_close(chain *c);
 /* The trial may have another batch than the chain was opened with, but the same weights. */
 qg_status chain_place(const chain *c, const trial *t, placement *placed);
 qg_status chain_enqueue(const chain *c, const trial *t, const placement *placed);
-qg_status chain_record(const chain *c, const trial *t, const placement *placed, qg_program **program);
+qg_status chain_record(const chain *c, const trial *t, const placement *placed,
+                       qg_program **program);
 
 /* Seconds for a kernel that only reads one copy's bytes, in the same kind of chain. */
 qg_status chain_read_floor(const chain *c, double *seconds);

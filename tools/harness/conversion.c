@@ -12,7 +12,8 @@ static double extreme(size_t block, size_t i, random_source *source)
 
     switch (block % 4) {
     case 0: /* with a scale of 2^exponent, every value is a tie */
-        return ldexp(i == 0 ? 127 : (double)(random_bits(source) % 254) - 126.5, MIN(exponent, 120));
+        return ldexp(i == 0 ? 127 : (double)(random_bits(source) % 254) - 126.5,
+                     MIN(exponent, 120));
     case 1:
         if (i != block / 4 % 32)
             return block / 4 % 2 ? 0 : random_normal(source);
@@ -25,7 +26,8 @@ static double extreme(size_t block, size_t i, random_source *source)
 static qg_status enqueue(const trial *t, const placement *placed, qg_queue *queue)
 {
     const conversion_settings *s = t->settings;
-    return qg_convert(queue, &(qg_convert_params){placed->views[SOURCE], placed->views[TARGET], s->rows, s->cols});
+    return qg_convert(queue, &(qg_convert_params){placed->views[SOURCE], placed->views[TARGET],
+                                                  s->rows, s->cols});
 }
 
 void make_conversion(const void *settings, uint64_t seed, trial *t)
@@ -42,7 +44,8 @@ void make_conversion(const void *settings, uint64_t seed, trial *t)
         size_t first = block % (s->cols / 32) * 32;
         float values[32];
         for (size_t i = 0; i < 32; i++) {
-            set_element(x->type, array_row(x, x->data, row), first + i, s->extremes ? extreme(block, i, &source) : random_normal(&source));
+            set_element(x->type, array_row(x, x->data, row), first + i,
+                        s->extremes ? extreme(block, i, &source) : random_normal(&source));
             values[i] = (float)get_element(x->type, array_row(x, x->data, row), first + i);
         }
         reference_q8_1(values, y->type, (uint8_t *)array_row(y, y->exact, row) + first / 32 * 36);

@@ -14,9 +14,10 @@ static const struct {
     double size;
     bool has_either_sign;
 } factors[] = {
-    {QG_Q4_0, 0, 4e-3, true},  {QG_Q5_0, 0, 2e-3, true},  {QG_Q5_1, 0, 2e-3, false}, {QG_Q5_1, 2, -3e-2, false},
-    {QG_Q8_0, 0, 3e-4, true},  {QG_Q4_K, 0, 8e-5, false}, {QG_Q4_K, 2, 6e-4, false}, {QG_Q5_K, 0, 4e-5, false},
-    {QG_Q5_K, 2, 6e-4, false}, {QG_Q6_K, 208, 2e-5, true},
+    {QG_Q4_0, 0, 4e-3, true},   {QG_Q5_0, 0, 2e-3, true},  {QG_Q5_1, 0, 2e-3, false},
+    {QG_Q5_1, 2, -3e-2, false}, {QG_Q8_0, 0, 3e-4, true},  {QG_Q4_K, 0, 8e-5, false},
+    {QG_Q4_K, 2, 6e-4, false},  {QG_Q5_K, 0, 4e-5, false}, {QG_Q5_K, 2, 6e-4, false},
+    {QG_Q6_K, 208, 2e-5, true},
 };
 
 bool is_float_type(qg_type type)
@@ -24,18 +25,22 @@ bool is_float_type(qg_type type)
     return type == QG_F32 || type == QG_F16 || type == QG_BF16;
 }
 
-static void scatter(const void *pool, size_t size, void *first, size_t step, size_t count, random_source *source)
+static void scatter(const void *pool, size_t size, void *first, size_t step, size_t count,
+                    random_source *source)
 {
     for (size_t i = 0; i < count; i++)
-        memcpy((char *)first + i * step, (const char *)pool + random_bits(source) % POOL * size, size);
+        memcpy((char *)first + i * step, (const char *)pool + random_bits(source) % POOL * size,
+               size);
 }
 
-static void scatter_halves(double size, bool has_either_sign, void *first, size_t step, size_t count, random_source *source)
+static void scatter_halves(double size, bool has_either_sign, void *first, size_t step,
+                           size_t count, random_source *source)
 {
     uint16_t pool[POOL];
 
     for (size_t i = 0; i < POOL; i++)
-        set_element(QG_F16, pool, i, random_uniform(source, 0.5, 1.5) * (has_either_sign && i % 2 ? -size : size));
+        set_element(QG_F16, pool, i,
+                    random_uniform(source, 0.5, 1.5) * (has_either_sign && i % 2 ? -size : size));
     scatter(pool, 2, first, step, count, source);
 }
 
@@ -55,13 +60,16 @@ static void fill_blocks(qg_type type, uint8_t *data, size_t bytes, random_source
         data[at] = (uint8_t)(118 + data[at] % 4);
     for (size_t i = 0; i < COUNT(factors); i++) {
         if (factors[i].type == type)
-            scatter_halves(factors[i].size, factors[i].has_either_sign, data + factors[i].at, step, bytes / step, source);
+            scatter_halves(factors[i].size, factors[i].has_either_sign, data + factors[i].at, step,
+                           bytes / step, source);
     }
 }
 
 size_t matrix_groups(const matrix *m)
 {
-    return m->params.type == QG_INT4 ? DIVIDE_UP(m->params.cols, m->params.group_size ? m->params.group_size : 32) : 0;
+    return m->params.type == QG_INT4
+               ? DIVIDE_UP(m->params.cols, m->params.group_size ? m->params.group_size : 32)
+               : 0;
 }
 
 static void fill_int4(matrix *m, matrix_options options, random_source *source)
@@ -87,11 +95,13 @@ static void fill_int4(matrix *m, matrix_options options, random_source *source)
     }
 }
 
-matrix matrix_random(qg_type type, size_t rows, size_t cols, matrix_options options, random_source *source)
+matrix matrix_random(qg_type type, size_t rows, size_t cols, matrix_options options,
+                     random_source *source)
 {
     size_t bytes = rows * (type == QG_INT4 ? DIVIDE_UP(cols, 2) : qg_row_bytes(type, cols));
     matrix m = {
-        .params = {type, rows, cols, allocate(bytes, 1), bytes, .transposed = options.transposed && is_float_type(type)},
+        .params = {type, rows, cols, allocate(bytes, 1), bytes,
+                   .transposed = options.transposed && is_float_type(type)},
         .in_place = options.in_place && is_float_type(type),
         .owns_arrays = true,
     };
@@ -107,7 +117,8 @@ matrix matrix_random(qg_type type, size_t rows, size_t cols, matrix_options opti
 
 matrix matrix_from_tensor(const qg_gguf_tensor *tensor)
 {
-    return (matrix){.params = {tensor->type, tensor->rows, tensor->dims[0], tensor->data, tensor->bytes}};
+    return (matrix){
+        .params = {tensor->type, tensor->rows, tensor->dims[0], tensor->data, tensor->bytes}};
 }
 
 void matrix_free(matrix *m)
@@ -133,7 +144,8 @@ qg_status matrix_upload(const matrix *m, qg_device *device, device_matrix *place
         return qg_weights_upload(device, p, &placed->weights);
     TRY(qg_buffer_create(device, p->bytes, &placed->buffer));
     TRY(qg_buffer_write(qg_device_queue(device), placed->buffer, 0, p->data, p->bytes));
-    return qg_weights_wrap((qg_view){placed->buffer, p->type}, p->rows, p->cols, p->transposed, &placed->weights);
+    return qg_weights_wrap((qg_view){placed->buffer, p->type}, p->rows, p->cols, p->transposed,
+                           &placed->weights);
 }
 
 void matrix_unload(device_matrix *placed)

@@ -18,7 +18,8 @@ typedef struct matrix {
 } matrix;
 
 /* Random codes under scales that give weights of about 0.02. */
-matrix matrix_random(qg_type type, size_t rows, size_t cols, matrix_options options, random_source *source);
+matrix matrix_random(qg_type type, size_t rows, size_t cols, matrix_options options,
+                     random_source *source);
 matrix matrix_from_tensor(const qg_gguf_tensor *tensor);
 void matrix_free(matrix *m);
 

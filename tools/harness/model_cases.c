@@ -4,7 +4,8 @@
 
 #include "cases.h"
 
-static const qg_gguf_tensor *find_sibling(const qg_gguf *model, const qg_gguf_tensor *tensor, const char *role, const char *other)
+static const qg_gguf_tensor *find_sibling(const qg_gguf *model, const qg_gguf_tensor *tensor,
+                                          const char *role, const char *other)
 {
     const char *suffix = strstr(tensor->name, role);
 
@@ -13,14 +14,17 @@ static const qg_gguf_tensor *find_sibling(const qg_gguf *model, const qg_gguf_te
     char *name = format_text("%.*s%s.weight", (int)(suffix - tensor->name), tensor->name, other);
     const qg_gguf_tensor *sibling = qg_gguf_find_tensor(model, name);
     free(name);
-    return sibling && sibling->dims[0] == tensor->dims[0] && qg_type_is_weights(sibling->type) ? sibling : NULL;
+    return sibling && sibling->dims[0] == tensor->dims[0] && qg_type_is_weights(sibling->type)
+               ? sibling
+               : NULL;
 }
 
 static const qg_gguf_tensor *find_gain(const qg_gguf *model, const qg_gguf_tensor *tensor)
 {
     static const char *const roles[][2] = {
-        {"attn_q", "attn_norm"},  {"attn_k", "attn_norm"}, {"attn_v", "attn_norm"},   {"attn_qkv", "attn_norm"},
-        {"ffn_gate", "ffn_norm"}, {"ffn_up", "ffn_norm"},  {"output", "output_norm"}, {"token_embd", "output_norm"},
+        {"attn_q", "attn_norm"},   {"attn_k", "attn_norm"},       {"attn_v", "attn_norm"},
+        {"attn_qkv", "attn_norm"}, {"ffn_gate", "ffn_norm"},      {"ffn_up", "ffn_norm"},
+        {"output", "output_norm"}, {"token_embd", "output_norm"},
     };
 
     for (size_t i = 0; i < COUNT(roles); i++) {
@@ -31,7 +35,8 @@ static const qg_gguf_tensor *find_gain(const qg_gguf *model, const qg_gguf_tenso
     return NULL;
 }
 
-void add_model_cases(case_list *list, const qg_gguf *model, size_t batch, void (*skip)(const qg_gguf_tensor *))
+void add_model_cases(case_list *list, const qg_gguf *model, size_t batch,
+                     void (*skip)(const qg_gguf_tensor *))
 {
     const qg_gguf_tensor *tensor = NULL;
 

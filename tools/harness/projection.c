@@ -20,7 +20,8 @@ static size_t count_matrices(const projection_settings *s)
 static bool is_q8(const projection_settings *s, const matrix *m)
 {
     const qg_weights_params *p = &m->params;
-    bool is_irregular = p->group_size < p->cols && (p->group_size % 32 != 0 || (p->g_idx && matrix_groups(m) > 1));
+    bool is_irregular =
+        p->group_size < p->cols && (p->group_size % 32 != 0 || (p->g_idx && matrix_groups(m) > 1));
 
     return s->precision == QG_PRECISION_Q8 && !is_float_type(p->type) && !is_irregular;
 }
@@ -59,8 +60,10 @@ static void fill_x(array *x, fill kind, random_source *source)
             } else if (col % 32 == 31) {
                 uint8_t *bytes = row + col / 32 * 36;
                 reference_q8_1(block, x->type, bytes);
-                memset(bytes + (x->type == QG_Q8_1 ? 2 : 34), 0xFF, 2); /* no kernel may read the sum */
-                if (kind == FILL_SATURATED && token % 2 == 0) /* a code that only a caller can make */
+                memset(bytes + (x->type == QG_Q8_1 ? 2 : 34), 0xFF,
+                       2); /* no kernel may read the sum */
+                if (kind == FILL_SATURATED &&
+                    token % 2 == 0) /* a code that only a caller can make */
                     memset(bytes + (x->type == QG_Q8_1 ? 4 : 0), 0x80, 32);
             }
         }
@@ -80,8 +83,10 @@ static void saturate(matrix *m)
     int largest = type == QG_Q8_0 ? 0x7F : type == QG_MXFP4 ? 0x77 : 0xFF;
 
     for (size_t i = 0; i < COUNT(quants); i++) {
-        for (size_t at = 0; quants[i].type == type && at < m->params.bytes; at += qg_row_bytes(type, qg_type_block(type)))
-            memset((char *)m->params.data + at + quants[i].first, largest, quants[i].end - quants[i].first);
+        for (size_t at = 0; quants[i].type == type && at < m->params.bytes;
+             at += qg_row_bytes(type, qg_type_block(type)))
+            memset((char *)m->params.data + at + quants[i].first, largest,
+                   quants[i].end - quants[i].first);
     }
 }
 
@@ -105,7 +110,9 @@ static double *find_inputs(const trial *t, bool is_quantized)
         for (size_t col = 0; col < x->cols; col++) {
             double value = get_element(x->type, row, col);
             squares += value * value;
-            h[col] = value * (gain->data ? get_element(gain->type, array_row(gain, gain->data, 0), col) : 1);
+            h[col] =
+                value *
+                (gain->data ? get_element(gain->type, array_row(gain, gain->data, 0), col) : 1);
             rounded[col] = (float)h[col];
         }
         if (is_quantized)
@@ -133,7 +140,8 @@ static expectation multiply(const trial *t, const matrix *m, const array *y, boo
     size_t cols = m->params.cols;
     double *inputs = find_inputs(t, is_quantized);
     double squares = 0;
-    expectation e = {allocate(y->rows * y->sample_count, sizeof(double)), allocate(y->rows, sizeof(double))};
+    expectation e = {allocate(y->rows * y->sample_count, sizeof(double)),
+                     allocate(y->rows, sizeof(double))};
 
 #pragma omp parallel reduction(+ : squares)
     {
@@ -148,7 +156,8 @@ static expectation multiply(const trial *t, const matrix *m, const array *y, boo
         free(weights);
     }
     for (size_t token = 0; token < y->rows; token++)
-        e.floors[token] = sqrt(dot(inputs + token * cols, inputs + token * cols, cols) * squares / (double)cols);
+        e.floors[token] =
+            sqrt(dot(inputs + token * cols, inputs + token * cols, cols) * squares / (double)cols);
     free(inputs);
     return e;
 }
@@ -165,7 +174,8 @@ static expectation expect_output(const trial *t, size_t index, bool may_quantize
     const projection_settings *s = t->settings;
     const array *y = &t->arrays[ARRAY_Y + index];
     const array *bias = &t->arrays[ARRAY_BIAS + index];
-    expectation e = multiply(t, &t->matrices[index], y, may_quantize && is_q8(s, &t->matrices[index]));
+    expectation e =
+        multiply(t, &t->matrices[index], y, may_quantize && is_q8(s, &t->matrices[index]));
     expectation up = {0};
 
     if (s->gated)
@@ -173,7 +183,8 @@ static expectation expect_output(const trial *t, size_t index, bool may_quantize
     for (size_t token = 0; token < y->rows; token++) {
         for (size_t i = 0, at = token * y->sample_count; i < y->sample_count; i++, at++) {
             if (bias->data)
-                e.values[at] += get_element(bias->type, array_row(bias, bias->data, 0), y->samples[i]);
+                e.values[at] +=
+                    get_element(bias->type, array_row(bias, bias->data, 0), y->samples[i]);
             if (s->gated)
                 e.values[at] = reference_activation(s->activation, e.values[at]) * up.values[at];
             if (s->accumulate)
@@ -197,7 +208,8 @@ void expect_projection(trial *t)
         bool all_q8 = is_q8(s, &t->matrices[i]) && (!s->gated || is_q8(s, &t->matrices[1]));
         double bound = factor * (all_q8 ? SAME_CODES_BOUND : FLOAT_BOUND);
         if (!y->samples)
-            array_expect_values(y, s->most_samples ? s->most_samples : SIZE_MAX, bound, all_q8 ? 2 * SAME_CODES_BOUND : 2 * bound);
+            array_expect_values(y, s->most_samples ? s->most_samples : SIZE_MAX, bound,
+                                all_q8 ? 2 * SAME_CODES_BOUND : 2 * bound);
         replace(&y->expected[0], expect_output(t, i, true, bound));
         if (all_q8 && s->fill == FILL_NORMAL && y->sample_count >= FEWEST_ROWS_TO_AVERAGE)
             replace(&y->expected[1], expect_output(t, i, false, factor * QUANTIZATION_BOUND));
@@ -258,19 +270,23 @@ void make_projection(const void *settings, uint64_t seed, trial *t)
     *t = (trial){s, enqueue, .matrix_count = count_matrices(s)};
     for (size_t i = 0; i < t->matrix_count; i++) {
         size_t rows = s->gated ? s->rows : DIVIDE_UP(s->rows, i + 1);
-        t->matrices[i] = s->tensors[i] ? matrix_from_tensor(s->tensors[i]) : matrix_random(s->types[i], rows, s->cols, s->options, &source);
+        t->matrices[i] = s->tensors[i]
+                             ? matrix_from_tensor(s->tensors[i])
+                             : matrix_random(s->types[i], rows, s->cols, s->options, &source);
         rows = t->matrices[i].params.rows;
         if (s->fill == FILL_SATURATED)
             saturate(&t->matrices[i]);
         if (s->bias)
-            array_fill_normal(trial_add_array(t, ARRAY_BIAS + i, s->gain_type, 1, rows, s->ragged), 0, 0.5, &source);
+            array_fill_normal(trial_add_array(t, ARRAY_BIAS + i, s->gain_type, 1, rows, s->ragged),
+                              0, 0.5, &source);
         if (i == 0 || !s->gated)
             trial_add_array(t, ARRAY_Y + i, s->y_type, s->batch, rows, s->ragged);
         if (s->accumulate)
             array_fill_normal(&t->arrays[ARRAY_Y + i], 0, 0.5, &source);
     }
     if (s->norm) {
-        array *gain = trial_add_array(t, ARRAY_GAIN, s->gain ? s->gain->type : s->gain_type, 1, s->cols, s->ragged);
+        array *gain = trial_add_array(t, ARRAY_GAIN, s->gain ? s->gain->type : s->gain_type, 1,
+                                      s->cols, s->ragged);
         array_fill_normal(gain, 1, 0.2, &source);
         if (s->gain)
             memcpy(array_row(gain, gain->data, 0), s->gain->data, gain->row_bytes);
@@ -285,6 +301,7 @@ char *describe_projection(const projection_settings *s)
     bool is_mixed = count_matrices(s) > 1 && s->types[0] != s->types[1];
     bool is_unquantized = s->precision == QG_PRECISION_FLOAT && !is_float_type(s->types[0]);
 
-    return format_text("%s%s %s%s", s->norm ? "norm + " : "", operation, is_mixed ? "mixed" : qg_type_name(s->types[0]),
+    return format_text("%s%s %s%s", s->norm ? "norm + " : "", operation,
+                       is_mixed ? "mixed" : qg_type_name(s->types[0]),
                        is_unquantized ? " float" : "");
 }

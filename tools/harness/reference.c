@@ -10,7 +10,8 @@ double decode_float(float_format format, uint32_t bits)
     int exponent = (int)(bits >> format.fraction_bits) & top;
     uint32_t one = 1u << format.fraction_bits;
     uint32_t fraction = bits % one;
-    double magnitude = ldexp(exponent ? one + fraction : fraction, MAX(exponent, 1) - bias - format.fraction_bits);
+    double magnitude =
+        ldexp(exponent ? one + fraction : fraction, MAX(exponent, 1) - bias - format.fraction_bits);
 
     if (format.has_infinity && exponent == top)
         magnitude = fraction ? NAN : INFINITY;
@@ -21,7 +22,8 @@ uint32_t encode_float(float_format format, double value)
 {
     int bias = (1 << (format.exponent_bits - 1)) - 1;
     uint32_t infinity = ((1u << format.exponent_bits) - 1) << format.fraction_bits;
-    uint32_t sign = (uint32_t)(signbit(value) != 0) << (format.exponent_bits + format.fraction_bits);
+    uint32_t sign = (uint32_t)(signbit(value) != 0)
+                    << (format.exponent_bits + format.fraction_bits);
 
     if (isnan(value))
         return infinity | 1u << (format.fraction_bits - 1);
@@ -35,7 +37,11 @@ uint32_t encode_float(float_format format, double value)
 
 static float_format format_of(qg_type type)
 {
-    return (float_format){type == QG_F16 ? 5 : 8, type == QG_F16 ? 10 : type == QG_BF16 ? 7 : 23, true};
+    return (float_format){type == QG_F16 ? 5 : 8,
+                          type == QG_F16    ? 10
+                          : type == QG_BF16 ? 7
+                                            : 23,
+                          true};
 }
 
 double get_element(qg_type type, const void *array, size_t index)
@@ -61,7 +67,8 @@ void set_element(qg_type type, void *array, size_t index, double value)
     else if (type == QG_I32)
         memcpy((char *)array + 4 * index, &(int32_t){(int32_t)value}, 4);
     else
-        memcpy((char *)array + 2 * index, &(uint16_t){(uint16_t)encode_float(format_of(type), value)}, 2);
+        memcpy((char *)array + 2 * index,
+               &(uint16_t){(uint16_t)encode_float(format_of(type), value)}, 2);
 }
 
 double rounding_allowance(qg_type type, double value)
@@ -69,7 +76,8 @@ double rounding_allowance(qg_type type, double value)
     if (type != QG_F16 && type != QG_BF16)
         return 0;
     int lowest = type == QG_F16 ? -14 : -126;
-    return ldexp(0.5, (value == 0 ? lowest : MAX(ilogb(value), lowest)) - format_of(type).fraction_bits);
+    return ldexp(0.5,
+                 (value == 0 ? lowest : MAX(ilogb(value), lowest)) - format_of(type).fraction_bits);
 }
 
 static double half_at(const uint8_t *bytes)
@@ -93,10 +101,13 @@ static void decode_k(const uint8_t *b, bool has_fifth, double *values)
     const uint8_t *qs = b + (has_fifth ? 48 : 16);
 
     for (size_t j = 0; j < 8; j++) {
-        double scale = half_at(b) * (j < 4 ? s[j] % 64 : nibble(s[j + 4], 0) + 16 * (s[j - 4] >> 6));
-        double minimum = half_at(b + 2) * (j < 4 ? s[j + 4] % 64 : nibble(s[j + 4], 1) + 16 * (s[j] >> 6));
+        double scale =
+            half_at(b) * (j < 4 ? s[j] % 64 : nibble(s[j + 4], 0) + 16 * (s[j - 4] >> 6));
+        double minimum =
+            half_at(b + 2) * (j < 4 ? s[j + 4] % 64 : nibble(s[j + 4], 1) + 16 * (s[j] >> 6));
         for (size_t l = 0; l < 32; l++) {
-            int quant = nibble(qs[32 * (j / 2) + l], j % 2) + (has_fifth ? 16 * bit(b + 16 + l, j) : 0);
+            int quant =
+                nibble(qs[32 * (j / 2) + l], j % 2) + (has_fifth ? 16 * bit(b + 16 + l, j) : 0);
             values[32 * j + l] = scale * quant - minimum;
         }
     }
@@ -129,7 +140,9 @@ static void decode_32(qg_type type, const uint8_t *b, double *values)
         else if (type == QG_Q8_0)
             values[i] = d * (int8_t)b[2 + i];
         else /* adding 0 turns code 8 into +0 */
-            values[i] = d * decode_float((float_format){2, 1}, (uint32_t)nibble(b[1 + i % 16], i / 16)) + 0.0;
+            values[i] =
+                d * decode_float((float_format){2, 1}, (uint32_t)nibble(b[1 + i % 16], i / 16)) +
+                0.0;
     }
 }
 
@@ -149,7 +162,8 @@ void reference_row(const qg_weights_params *weights, size_t row, double *values)
     size_t block_bytes = qg_row_bytes(type, block);
 
     for (size_t col = 0; col < weights->cols; col += block) {
-        size_t index = weights->transposed ? col * weights->rows + row : (row * weights->cols + col) / block;
+        size_t index =
+            weights->transposed ? col * weights->rows + row : (row * weights->cols + col) / block;
         const uint8_t *bytes = (const uint8_t *)weights->data + index * block_bytes;
         if (type == QG_INT4)
             values[col] = int4_value(weights, row, col);

@@ -7,12 +7,14 @@
 
 #define GUARD_BYTES 256u
 
-array *trial_add_array(trial *t, size_t index, qg_type type, size_t rows, size_t cols, bool is_ragged)
+array *trial_add_array(trial *t, size_t index, qg_type type, size_t rows, size_t cols,
+                       bool is_ragged)
 {
     array *a = &t->arrays[index];
     size_t unit = qg_type_block(type) == 1 ? qg_row_bytes(type, 1) : 4;
 
-    *a = (array){type, rows, cols, qg_row_bytes(type, cols), .offset = GUARD_BYTES + (is_ragged ? unit : 0)};
+    *a = (array){type, rows, cols, qg_row_bytes(type, cols),
+                 .offset = GUARD_BYTES + (is_ragged ? unit : 0)};
     a->stride = a->row_bytes + (is_ragged ? 3 * unit : 0);
     a->bytes = a->offset + rows * a->stride + GUARD_BYTES;
     a->data = memset(allocate(a->bytes, 1), 0xFF, a->bytes);
@@ -28,7 +30,8 @@ void array_fill_normal(array *a, double mean, double deviation, random_source *s
 {
     for (size_t row = 0; row < a->rows; row++) {
         for (size_t col = 0; col < a->cols; col++)
-            set_element(a->type, array_row(a, a->data, row), col, mean + deviation * random_normal(source));
+            set_element(a->type, array_row(a, a->data, row), col,
+                        mean + deviation * random_normal(source));
     }
 }
 
@@ -38,7 +41,8 @@ void array_expect_values(array *a, size_t most, double bound, double parity_boun
     a->samples = allocate(a->sample_count, sizeof *a->samples);
     for (size_t i = 1; i < a->sample_count; i++)
         a->samples[i] = i * (a->cols - 1) / (a->sample_count - 1);
-    a->expected[0] = (expectation){allocate(a->rows * a->sample_count, sizeof(double)), allocate(a->rows, sizeof(double)), bound};
+    a->expected[0] = (expectation){allocate(a->rows * a->sample_count, sizeof(double)),
+                                   allocate(a->rows, sizeof(double)), bound};
     a->parity_bound = parity_bound;
 }
 
@@ -74,7 +78,8 @@ qg_status trial_place(const trial *t, qg_device *device, placement *placed)
             continue;
         placed->views[i] = (qg_view){.type = a->type, .offset = a->offset, .stride = a->stride};
         TRY(qg_buffer_create(device, a->bytes, &placed->views[i].buffer));
-        TRY(qg_buffer_write(qg_device_queue(device), placed->views[i].buffer, 0, a->data, a->bytes));
+        TRY(qg_buffer_write(qg_device_queue(device), placed->views[i].buffer, 0, a->data,
+                            a->bytes));
     }
     return QG_OK;
 }
@@ -86,7 +91,8 @@ qg_status trial_collect(const trial *t, const placement *placed, outcome *result
             continue;
         if (!result->arrays[i])
             result->arrays[i] = allocate(t->arrays[i].bytes, 1);
-        TRY(qg_buffer_read(qg_device_queue(placed->device), placed->views[i].buffer, 0, result->arrays[i], t->arrays[i].bytes));
+        TRY(qg_buffer_read(qg_device_queue(placed->device), placed->views[i].buffer, 0,
+                           result->arrays[i], t->arrays[i].bytes));
     }
     return QG_OK;
 }

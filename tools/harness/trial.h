@@ -65,8 +65,10 @@ typedef struct verdict {
     double wanted;
 } verdict;
 
-/* All bytes start as 0xFF, which is NaN. A ragged array's rows have gaps and the least alignment. */
-array *trial_add_array(trial *t, size_t index, qg_type type, size_t rows, size_t cols, bool is_ragged);
+/* All bytes start as 0xFF, which is NaN. A ragged array's rows have gaps and the least alignment.
+ */
+array *trial_add_array(trial *t, size_t index, qg_type type, size_t rows, size_t cols,
+                       bool is_ragged);
 void *array_row(const array *a, const uint8_t *bytes, size_t row);
 void array_fill_normal(array *a, double mean, double deviation, random_source *source);
 /* Makes it an output. At most `most` columns are sampled, the first and last among them. */

@@ -16,7 +16,8 @@ static void keep_worse(verdict *worst, verdict v)
         *worst = v;
 }
 
-static verdict compare_bytes(const array *a, const uint8_t *got, const uint8_t *wanted, size_t first, size_t end, const char *problem)
+static verdict compare_bytes(const array *a, const uint8_t *got, const uint8_t *wanted,
+                             size_t first, size_t end, const char *problem)
 {
     if (memcmp(got + first, wanted + first, end - first) == 0)
         return (verdict){0};
@@ -24,7 +25,8 @@ static verdict compare_bytes(const array *a, const uint8_t *got, const uint8_t *
         first++;
     size_t inside = first - MIN(first, a->offset);
     size_t stride = MAX(a->stride, 1);
-    return (verdict){INFINITY, 0, problem, 0, inside / stride, inside % stride, got[first], wanted[first]};
+    return (verdict){INFINITY,        0,          problem,      0, inside / stride,
+                     inside % stride, got[first], wanted[first]};
 }
 
 static verdict check_guards(const array *a, const uint8_t *got)
@@ -41,11 +43,13 @@ static verdict check_guards(const array *a, const uint8_t *got)
 }
 
 /* `other` is NULL, or another device's bytes to take for the right values, in every column. */
-static verdict measure_row(const array *a, const expectation *e, size_t row, const uint8_t *bytes, const uint8_t *other)
+static verdict measure_row(const array *a, const expectation *e, size_t row, const uint8_t *bytes,
+                           const uint8_t *other)
 {
     verdict v = {.bound = other ? a->parity_bound : e->bound, .row = row};
     size_t count = other ? a->cols : a->sample_count;
-    double floor = e->floors ? e->floors[row] * sqrt((double)count / (double)MAX(a->sample_count, 1)) : 0;
+    double floor =
+        e->floors ? e->floors[row] * sqrt((double)count / (double)MAX(a->sample_count, 1)) : 0;
     double squares = 0;
     double error_squares = 0;
     double largest = -1;
@@ -53,9 +57,12 @@ static verdict measure_row(const array *a, const expectation *e, size_t row, con
     for (size_t i = 0; i < count; i++) {
         size_t col = other ? i : a->samples[i];
         double got = get_element(a->type, array_row(a, bytes, row), col);
-        double wanted = other ? get_element(a->type, array_row(a, other, row), col) : e->values[row * count + i];
-        double allowance = rounding_allowance(a->type, got) + (other ? rounding_allowance(a->type, wanted) : 0);
-        double difference = isfinite(got) && isfinite(wanted) ? fmax(fabs(got - wanted) - allowance, 0) : INFINITY;
+        double wanted = other ? get_element(a->type, array_row(a, other, row), col)
+                              : e->values[row * count + i];
+        double allowance =
+            rounding_allowance(a->type, got) + (other ? rounding_allowance(a->type, wanted) : 0);
+        double difference =
+            isfinite(got) && isfinite(wanted) ? fmax(fabs(got - wanted) - allowance, 0) : INFINITY;
         squares += wanted * wanted;
         error_squares += difference * difference;
         if (difference > largest) {
@@ -65,9 +72,12 @@ static verdict measure_row(const array *a, const expectation *e, size_t row, con
             v.wanted = wanted;
         }
     }
-    v.error = error_squares == 0 || isinf(error_squares) ? error_squares : sqrt(error_squares) / fmax(sqrt(squares), floor);
+    v.error = error_squares == 0 || isinf(error_squares)
+                  ? error_squares
+                  : sqrt(error_squares) / fmax(sqrt(squares), floor);
     if (!(v.error <= v.bound))
-        v.problem = other ? "the devices differ by more than the bound" : "the error is over the bound";
+        v.problem =
+            other ? "the devices differ by more than the bound" : "the error is over the bound";
     return v;
 }
 
@@ -84,7 +94,8 @@ static verdict check_written(const array *a, const uint8_t *bytes, size_t row)
 static verdict judge_array(const array *a, const uint8_t *bytes)
 {
     if (!a->samples)
-        return compare_bytes(a, bytes, a->exact ? a->exact : a->data, 0, a->bytes, a->exact ? "a byte is wrong" : "an input changed");
+        return compare_bytes(a, bytes, a->exact ? a->exact : a->data, 0, a->bytes,
+                             a->exact ? "a byte is wrong" : "an input changed");
 
     verdict worst = check_guards(a, bytes);
     for (size_t row = 0; row < a->rows; row++) {
@@ -117,7 +128,8 @@ verdict trial_compare(const trial *t, const outcome *result, const outcome *othe
         const array *a = &t->arrays[i];
         if (!a->data)
             continue;
-        verdict v = other ? compare_array(a, result->arrays[i], other->arrays[i]) : judge_array(a, result->arrays[i]);
+        verdict v = other ? compare_array(a, result->arrays[i], other->arrays[i])
+                          : judge_array(a, result->arrays[i]);
         v.array = i;
         keep_worse(&worst, v);
     }

@@ -36,7 +36,8 @@ typedef struct qg_device_params {
     void *context;
 } qg_device_params;
 
-QG_API qg_status qg_device_open_sized(const qg_device_params *params, size_t size, qg_device **device);
+QG_API qg_status qg_device_open_sized(const qg_device_params *params, size_t size,
+                                      qg_device **device);
 static inline qg_status qg_device_open(const qg_device_params *params, qg_device **device)
 {
     return qg_device_open_sized(params, sizeof *params, device);
@@ -64,8 +65,10 @@ QG_API qg_status qg_buffer_wrap(qg_device *device, void *native, size_t bytes, q
 /* The host pointer, device pointer or cl_mem; NULL on Vulkan. */
 QG_API void *qg_buffer_native(const qg_buffer *buffer);
 /* These follow the queue's earlier work and return when the copy is complete. */
-QG_API qg_status qg_buffer_write(qg_queue *queue, qg_buffer *buffer, size_t offset, const void *source, size_t bytes);
-QG_API qg_status qg_buffer_read(qg_queue *queue, const qg_buffer *buffer, size_t offset, void *target, size_t bytes);
+QG_API qg_status qg_buffer_write(qg_queue *queue, qg_buffer *buffer, size_t offset,
+                                 const void *source, size_t bytes);
+QG_API qg_status qg_buffer_read(qg_queue *queue, const qg_buffer *buffer, size_t offset,
+                                void *target, size_t bytes);
 /* Memory that the library allocated is freed once the work that may use it is done. */
 QG_API void qg_buffer_free(qg_buffer *buffer);
 

@@ -30,18 +30,23 @@ typedef struct qg_weights_params {
 QG_API bool qg_type_is_weights(qg_type type);
 
 /* Repacks from host memory, without loss, and returns when the device has the weights. */
-QG_API qg_status qg_weights_upload_sized(qg_device *device, const qg_weights_params *params, size_t size, qg_weights **weights);
-static inline qg_status qg_weights_upload(qg_device *device, const qg_weights_params *params, qg_weights **weights)
+QG_API qg_status qg_weights_upload_sized(qg_device *device, const qg_weights_params *params,
+                                         size_t size, qg_weights **weights);
+static inline qg_status qg_weights_upload(qg_device *device, const qg_weights_params *params,
+                                          qg_weights **weights)
 {
     return qg_weights_upload_sized(device, params, sizeof *params, weights);
 }
 
 /* Uses F32, F16 or BF16 weights in place: [rows][cols], or [cols][rows] if transposed. Each
  * operation sees the buffer as earlier work on its queue left it. */
-QG_API qg_status qg_weights_wrap(qg_view matrix, size_t rows, size_t cols, bool transposed, qg_weights **weights);
+QG_API qg_status qg_weights_wrap(qg_view matrix, size_t rows, size_t cols, bool transposed,
+                                 qg_weights **weights);
 
-/* Gives back what was uploaded, byte for byte. scales and zeros are for weights that came with them. */
-QG_API qg_status qg_weights_read(const qg_weights *weights, void *data, size_t bytes, void *scales, void *zeros);
+/* Gives back what was uploaded, byte for byte. scales and zeros are for weights that came with
+ * them. */
+QG_API qg_status qg_weights_read(const qg_weights *weights, void *data, size_t bytes, void *scales,
+                                 void *zeros);
 
 typedef struct qg_weights_info {
     qg_type type;
@@ -49,7 +54,8 @@ typedef struct qg_weights_info {
     size_t cols;
     size_t device_bytes; /* 0 for weights used in place */
     const char *variant;
-    bool takes_q8; /* false for float weights and irregular INT4 groups, which use QG_PRECISION_FLOAT */
+    bool takes_q8; /* false for float weights and irregular INT4 groups, which use
+                      QG_PRECISION_FLOAT */
 } qg_weights_info;
 
 QG_API const qg_weights_info *qg_weights_describe(const qg_weights *weights);
@@ -80,7 +86,8 @@ typedef struct qg_matmul_params {
     bool accumulate; /* adds the result to y, as a residual */
 } qg_matmul_params;
 
-QG_API qg_status qg_matmul_sized(qg_queue *queue, const qg_matmul_params *params, size_t size, size_t count);
+QG_API qg_status qg_matmul_sized(qg_queue *queue, const qg_matmul_params *params, size_t size,
+                                 size_t count);
 static inline qg_status qg_matmul(qg_queue *queue, const qg_matmul_params *params)
 {
     return qg_matmul_sized(queue, params, sizeof *params, 1);
@@ -89,7 +96,8 @@ static inline qg_status qg_matmul(qg_queue *queue, const qg_matmul_params *param
 /* Projects one input through several matrices of any formats, such as Q, K and V, normalising and
  * quantizing it once. x, batch, gain, eps and precision are the first entry's; the others leave
  * them zero or repeat them. */
-static inline qg_status qg_matmul_group(qg_queue *queue, const qg_matmul_params *params, size_t count)
+static inline qg_status qg_matmul_group(qg_queue *queue, const qg_matmul_params *params,
+                                        size_t count)
 {
     return qg_matmul_sized(queue, params, sizeof *params, count);
 }

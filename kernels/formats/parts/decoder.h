@@ -4,7 +4,8 @@
  * supplies. It defines BLOCK_WORDS and, for a float format, DENSE_BYTES and block_value(). For an
  * integer format, weight = block_scale(column / SCALE_COLS) * (quant - QUANT_BIAS), plus
  * block_offset(sub) if HAS_OFFSET, and block_quants(sub, i) gives the unsigned quants of columns
- * 4i to 4i + 3 of a sub-block. A scale has at most 22 significant bits. */
+ * 4i to 4i + 3 of a sub-block. A scale has at most 22 significant bits, and a format has a bias or
+ * an offset, not both. */
 FN word word_at(block b, uint index);
 #include "format.h"
 
@@ -12,11 +13,14 @@ FN word word_at(block b, uint index);
 #define SUB_SCALES (32u / SCALE_COLS)
 #define SCALE_WORDS (SCALE_COLS / 4u)
 
-/* quant - QUANT_BIAS in each byte, as int8. */
+/* A bias is half the quants' range, so moving a quant to the top of its byte and flipping the
+ * sign bit takes it off. Sums of such quants are SIGNED_GAIN too large. */
+#define SIGNED_SHIFT (QUANT_BIAS == 0u ? 0u : 8u - QUANT_BITS)
+#define SIGNED_GAIN to_real(1u << SIGNED_SHIFT)
+
 FN word signed_quants(block b, uint sub, uint i)
 {
-    word quants = block_quants(b, sub, i);
-    return QUANT_BIAS == 0u ? quants : (quants + (128u - QUANT_BIAS) * 0x01010101u) ^ 0x80808080u;
+    return (block_quants(b, sub, i) << SIGNED_SHIFT) ^ (QUANT_BIAS == 0u ? 0u : 0x80808080u);
 }
 
 FN real block_value(block b, uint sub, uint col)

@@ -1,0 +1,44 @@
+"""Writes pinned.h from the gguf package: python tests/make_pinned.py > tests/pinned.h"""
+
+import gguf
+import numpy as np
+
+FORMATS = ["Q4_K", "Q5_K", "Q6_K", "Q4_0", "Q5_0", "Q5_1", "Q8_0", "MXFP4"]
+
+
+def fnv1a(data: bytes) -> int:
+    state = 0x811C9DC5
+    for byte in data:
+        state = ((state ^ byte) * 0x01000193) & 0xFFFFFFFF
+    return state
+
+
+def print_block(name: str, random: np.random.Generator) -> None:
+    """Random bytes reach every field of a block, which a quantizer's output does not."""
+    kind = gguf.GGMLQuantizationType[name]
+    elements, size = gguf.GGML_QUANT_SIZES[kind]
+    while True:
+        block = random.integers(0, 256, size * max(64 // elements, 1), dtype=np.uint8)
+        with np.errstate(all="ignore"):
+            values = gguf.dequantize(block, kind).astype("<f4")
+        if np.isfinite(values).all():
+            break
+    text = block.tobytes().hex()
+    lines = " ".join(f'"{text[i : i + 88]}"' for i in range(0, len(text), 88))
+    ends = ", ".join(f"{value:.9e}f" for value in values[[0, -1]])
+    print(f"{{QG_{name}, {lines}, {ends}, 0x{fnv1a(values.tobytes()):08X}u}},")
+
+
+def main() -> None:
+    random = np.random.default_rng(1)
+    print("/* Written by make_pinned.py: blocks, and the F32 values that the gguf package gives. */")
+    print('#include "harness/support.h"\n')
+    print("static const struct { qg_type type; const char *hex; float first; float last;")
+    print("uint32_t hash; } pinned_blocks[] = {")
+    for name in FORMATS:
+        print_block(name, random)
+    print("};")
+
+
+if __name__ == "__main__":
+    main()
