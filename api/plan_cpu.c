@@ -2,7 +2,9 @@
 #include "cpu/kernel.h"
 #include "objects.h"
 
-#define STAGED_CACHE_BYTES (640u << 10) /* an item's activations should stay in a core's L2 cache  \
+#define CHUNK_WORK (1u << 15) /* row blocks times sweeps: more chunks even out a slow core, but each starts cold */
+#define MOST_CHUNKS 8u
+#define STAGED_CACHE_BYTES (512u << 10) /* an item's activations should stay in a core's L2 cache  \
                                          */
 #define TOKEN_STEP 8u                   /* what the widest pass takes */
 
@@ -14,7 +16,9 @@ static void plan_cpu(const qg_product_shape *shape, qg_step *step)
     uint32_t tokens =
         QG_ROUND_UP(DIVIDE_UP(shape->tokens, DIVIDE_UP(shape->tokens, most)), TOKEN_STEP);
     uint32_t item_rows = shape->tile_rows * (shape->is_gated ? 1 : QG_CPU_ITEM_TILES);
+    uint64_t work = (uint64_t)shape->rows * shape->blocks * DIVIDE_UP(shape->tokens, 4);
 
+    step->launch.threads = (uint32_t)QG_MIN(work / shape->traits->units / CHUNK_WORK, MOST_CHUNKS);
     step->launch.params[P_GROUP_TOKENS] = tokens;
     step->launch.groups = DIVIDE_UP(shape->rows, item_rows) * DIVIDE_UP(shape->tokens, tokens);
 }

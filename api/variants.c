@@ -62,7 +62,6 @@ void qg_spread_over_x(const qg_variant *variant, uint32_t tokens, uint32_t cols,
     step->launch.params[P_BLOCKS] = DIVIDE_UP(cols, BLOCK_COLS);
     if (variant->family == &qg_cpu_family) {
         step->launch.groups = tokens * step->launch.params[P_BLOCKS];
-        step->launch.threads = 1;
     } else {
         step->launch.groups = (uint32_t)DIVIDE_UP(parts, step->launch.threads);
     }

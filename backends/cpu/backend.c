@@ -13,7 +13,6 @@
 
 #define HUGE_PAGE ((size_t)2 << 20)
 #define MAX_THREADS 1024u
-#define CHUNKS_PER_THREAD 8u /* enough to even out a slow core, few enough to stream memory */
 
 typedef struct cpu_state {
     uint32_t threads;
@@ -165,7 +164,7 @@ static void share_launch(const qg_launch *launch, uint32_t threads)
     const cpu_kernel *kernel = launch->kernel;
     qg_cpu_args args = {.params = launch->params, .layout = kernel->layout};
     uint64_t chunks =
-        QG_MIN(launch->groups, threads * (launch->threads ? launch->threads : CHUNKS_PER_THREAD));
+        QG_MIN(launch->groups, threads * QG_MAX(launch->threads, 1));
 
     for (size_t slot = 0; slot < SLOT_COUNT; slot++)
         args.slots[slot] = host_address(launch->slots[slot]);

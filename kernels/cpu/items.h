@@ -66,7 +66,7 @@ static void multiply_item(const qg_cpu_args *args, const precision *plan, item *
         p.tiles[tile] = (block)matrices[tile] + tile_row * tile_row_words;
     }
     p.staged = staged;
-    run_passes(plan, &p, tile_row_words * sizeof(word) * (has_flag(args, FLAG_GATED) ? 1 : 2), it);
+    run_passes(plan, &p, tile_row_words * sizeof(word), it);
 }
 
 static void find_factors(const qg_cpu_args *args, const precision *plan, const item *it,
@@ -121,8 +121,8 @@ static void run_items(const qg_cpu_args *args, const precision *plan, uint first
             it.tokens = fewer(PARAM(P_GROUP_TOKENS), PARAM(P_TOKENS) - it.first_token);
             find_factors(args, plan, &it, factors);
         }
-        it.rows[0] = index % row_items * output_tiles * LANES;
-        it.rows[1] = it.rows[0] + (output_tiles - 1) * LANES;
+        it.rows[0] = index % row_items * LANES;
+        it.rows[1] = it.rows[0] + (output_tiles - 1) * row_items * LANES;
         multiply_item(args, plan, &it);
         for (uint tile = 0; tile < output_tiles && it.rows[tile] < PARAM(P_ROWS); tile++) {
             for (uint token = 0; token < it.tokens; token++)

@@ -1,6 +1,7 @@
 /* The CPU products, built once for each format and vector layer. A tile is one block of LANES rows,
  * a vector for each word, and a row of tiles is consecutive. A work item takes two rows of tiles,
- * which a gated product draws from its two matrices, through a range of tokens.
+ * one from each half of the matrix or from each matrix of a gated product, through a range of tokens.
+ * Successive items thus read two unbroken streams.
  *
  * A row's sum runs over its columns in order, whatever the batch and the thread count. */
 #include "cpu/elements.h"
@@ -11,12 +12,7 @@ typedef const word *block;
 
 #define ITEM_TILES QG_CPU_ITEM_TILES
 #define MOST_TOKENS 8u
-#ifndef PREFETCH_LEVEL
-#define PREFETCH_LEVEL 2
-#endif
-#ifndef PREFETCH_NEAR
-#define PREFETCH_NEAR 4096
-#endif
+#define PREFETCH_NEAR 8192u /* bytes ahead, where one sweep is all that an item takes */
 
 FN word word_at(block b, uint index)
 {
@@ -37,14 +33,18 @@ typedef struct pass {
 
 #define SUB_BYTES (BLOCK_WORDS * sizeof(word) / SUBS)
 
-FN void prefetch_upcoming(const pass *p, size_t sub_index)
+FN void prefetch_upcoming(const pass *p, size_t sub_index, uint tokens)
 {
     UNROLL
     for (uint tile = 0; tile < ITEM_TILES; tile++) {
         const char *first = p->upcoming[tile] + sub_index * p->upcoming_step;
         UNROLL
-        for (size_t at = 0; at < SUB_BYTES; at += 64)
-            __builtin_prefetch(first + at, 0, PREFETCH_LEVEL);
+        for (size_t at = 0; at < SUB_BYTES; at += 64) {
+            if (tokens < 4)
+                __builtin_prefetch(first + at, 0, 3);
+            else /* it may be a whole item early, and must not crowd the first-level cache */
+                __builtin_prefetch(first + at, 0, 2);
+        }
     }
 }
 
@@ -100,7 +100,7 @@ FN void multiply_block_q8(const pass *p, size_t index, uint tokens, item_sums su
     UNROLL
     for (uint piece = 0; piece < SUBS * SUB_SCALES; piece++) {
         if (piece % SUB_SCALES == 0)
-            prefetch_upcoming(p, index * SUBS + piece / SUB_SCALES);
+            prefetch_upcoming(p, index * SUBS + piece / SUB_SCALES, tokens);
         multiply_piece_q8(p, index, piece, tokens, sums);
     }
 }
@@ -109,7 +109,7 @@ FN void multiply_block_q8(const pass *p, size_t index, uint tokens, item_sums su
 FN void multiply_block_float(const pass *p, size_t index, uint tokens, item_sums sums)
 {
     for (uint sub = 0; sub < SUBS; sub++) {
-        prefetch_upcoming(p, index * SUBS + sub);
+        prefetch_upcoming(p, index * SUBS + sub, tokens);
         UNROLL
         for (uint col = 0; col < SUB_COLS; col++) {
             real weights[ITEM_TILES];

@@ -10,7 +10,8 @@
 #define WARM_UP_RUNS 2u
 #define WARM_UP_SECONDS 0.1 /* an idle GPU lowers its clocks */
 #define FEWEST_RUNS 5u
-#define MOST_RUNS 15u
+#define MOST_RUNS 9u
+#define SWITCH_MATTERS_SECONDS 0.02
 #define PATIENCE_SECONDS 0.3
 
 qg_status chain_open(const trial *t, qg_device *device, chain *c)
@@ -88,6 +89,9 @@ qg_status race(contender *contenders, size_t count)
     for (double end = seconds_now() + PATIENCE_SECONDS;
          runs < FEWEST_RUNS || (runs < MOST_RUNS && seconds_now() < end); runs++) {
         for (size_t i = 0; i < count; i++) {
+            /* A GPU takes some 200 us to switch from another contender's context. */
+            if (count > 1 && (runs == 0 || times[i][0] < SWITCH_MATTERS_SECONDS))
+                TRY(contenders[i].run(contenders[i].context));
             double start = seconds_now();
             TRY(contenders[i].run(contenders[i].context));
             times[i][runs] = seconds_now() - start;
