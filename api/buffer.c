@@ -102,26 +102,35 @@ qg_status qg_buffer_read(qg_queue *queue, const qg_buffer *buffer, size_t offset
                                                target);
 }
 
-static qg_status scan(qg_queue *queue, qg_buffer *buffer, size_t offset, size_t bytes)
+static qg_status check_quads(const qg_queue *queue, const char *name, qg_buffer *buffer,
+                             size_t offset, size_t bytes, qg_region *region)
 {
-    qg_binding range;
+    QG_REQUIRE(queue);
+    return qg_check_bytes(queue->object.device, name, (qg_view){buffer, .offset = offset}, 1, bytes,
+                          16, region);
+}
 
-    QG_TRY(check_range(queue, buffer, offset, bytes, &range));
-    if ((range.memory->origin + offset) % 16 != 0 || bytes % 16 != 0)
-        return QG_FAIL(QG_INVALID, "offset and bytes must be multiples of 16");
-
+/* `target` has no memory for a scan. */
+static qg_status emit_scan(qg_queue *queue, const qg_region *source, const qg_region *target)
+{
     const qg_device *device = queue->object.device;
     uint64_t most = QG_MIN(device->traits->max_binding, SCAN_MOST_BYTES) / 16 * 16;
-    for (uint64_t done = 0; done < bytes; done += most) {
+
+    for (uint64_t done = 0; done < source->row_bytes; done += most) {
         qg_step step = qg_plain_step(device->variant, device->traits, "scan");
-        uint32_t quads = (uint32_t)(QG_MIN(bytes - done, most) / 16);
-        uint32_t groups = DIVIDE_UP(quads, QG_CPU_SCAN_QUADS);
-        if (step.launch.threads)
-            groups = QG_MIN(DIVIDE_UP(quads, step.launch.threads * SCAN_THREAD_QUADS),
-                            device->traits->units * SCAN_UNIT_GROUPS);
+        uint32_t quads = (uint32_t)(QG_MIN(source->row_bytes - done, most) / 16);
+        uint32_t groups =
+            DIVIDE_UP(quads, step.launch.threads ? step.launch.threads * SCAN_THREAD_QUADS
+                                                 : QG_CPU_SCAN_QUADS);
+        if (step.launch.threads && !target->memory)
+            groups = QG_MIN(groups, device->traits->units * SCAN_UNIT_GROUPS);
         step.launch.groups = step.launch.params[P_ROWS] = groups;
         step.launch.params[P_COLS] = quads;
-        step.launch.slots[SLOT_X] = (qg_binding){range.memory, offset + done, (uint64_t)quads * 16};
+        step.launch.params[P_Y_TYPE] = target->memory ? ELEMENT_F32 : ELEMENT_NONE;
+        step.launch.slots[SLOT_X] =
+            (qg_binding){source->memory, source->offset + done, (uint64_t)quads * 16};
+        step.launch.slots[SLOT_Y] =
+            (qg_binding){target->memory, target->offset + done, (uint64_t)quads * 16};
         QG_TRY(qg_emit(queue, &step));
     }
     return QG_OK;
@@ -129,5 +138,25 @@ static qg_status scan(qg_queue *queue, qg_buffer *buffer, size_t offset, size_t 
 
 qg_status qg_scan(qg_queue *queue, qg_buffer *buffer, size_t offset, size_t bytes)
 {
-    return qg_conclude(queue, "scan", scan(queue, buffer, offset, bytes));
+    qg_region source;
+    qg_status status = check_quads(queue, "buffer", buffer, offset, bytes, &source);
+
+    return qg_conclude(queue, "scan",
+                       status == QG_OK ? emit_scan(queue, &source, &(qg_region){0}) : status);
+}
+
+static qg_status copy(qg_queue *queue, qg_view target, qg_view source, size_t bytes)
+{
+    qg_region to;
+    qg_region from;
+
+    QG_TRY(check_quads(queue, "target", target.buffer, target.offset, bytes, &to));
+    QG_TRY(check_quads(queue, "source", source.buffer, source.offset, bytes, &from));
+    QG_TRY(qg_check_apart(&to, &from));
+    return emit_scan(queue, &from, &to);
+}
+
+qg_status qg_copy(qg_queue *queue, qg_view target, qg_view source, size_t bytes)
+{
+    return qg_conclude(queue, "copy", copy(queue, target, source, bytes));
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "formats/parts/order.h"
+
 static void exchange(const qg_tile *tile, void *packed, const void *public_bytes, size_t bytes)
 {
     if (tile->is_packing)
@@ -17,7 +19,7 @@ static void transpose_planes(uint32_t *words, size_t count, bool is_packing)
         uint32_t moved = 0;
         for (unsigned i = 0; i < 8; i++) {
             if (is_packing)
-                moved |= ((words[at] >> 4 * i & 15) * 0x00204081u & 0x01010101u) << i;
+                moved |= DEALT_NIBBLE(words[at], i);
             else
                 moved |= ((words[at] >> i & 0x01010101u) * 0x10204080u >> 28) << 4 * i;
         }
@@ -27,7 +29,7 @@ static void transpose_planes(uint32_t *words, size_t count, bool is_packing)
 
 static void move_fields(const qg_public_matrix *matrix, const qg_tile *tile)
 {
-    const qg_format *format = matrix->format;
+    const qg_format *format = &matrix->format;
     size_t public_cols = qg_type_block(format->type);
     size_t public_bytes = qg_row_bytes(format->type, public_cols);
     size_t room = BLOCK_COLS / public_cols;
@@ -89,19 +91,13 @@ static const qg_format formats[] = {
     {QG_F16, "f16", 128, .move = move_floats},
     {QG_BF16, "bf16", 128, .move = move_floats},
     {QG_F32, "f32", 256, .move = move_floats},
-    /* Smallest first. */
-    {QG_INT4, "int4_256_zero", 33, qg_move_int4, .group_cols = 256, .has_zeros = true},
-    {QG_INT4, "int4_128_zero", 34, qg_move_int4, .group_cols = 128, .has_zeros = true},
-    {QG_INT4, "int4_64", 34, qg_move_int4, .group_cols = 64},
-    {QG_INT4, "q4_0", 36, qg_move_int4, .group_cols = 32},
-    {QG_INT4, "int4_64_zero", 36, qg_move_int4, .group_cols = 64, .has_zeros = true},
-    {QG_INT4, "int4_32_zero", 40, qg_move_int4, .group_cols = 32, .has_zeros = true},
+    {QG_INT4, "int4", 32, .move = qg_move_int4},
+    {QG_SYMMETRIC, "int8", 64, .move = qg_move_symmetric},
 };
 
-const qg_format *qg_next_format(qg_type type, const qg_format *previous)
+const qg_format *qg_find_format(qg_type type)
 {
-    for (const qg_format *row = previous ? previous + 1 : formats;
-         row < formats + QG_COUNT(formats); row++) {
+    for (const qg_format *row = formats; row < formats + QG_COUNT(formats); row++) {
         if (row->type == type)
             return row;
     }
@@ -110,7 +106,17 @@ const qg_format *qg_next_format(qg_type type, const qg_format *previous)
 
 bool qg_type_is_weights(qg_type type)
 {
-    return qg_next_format(type, NULL) != NULL;
+    return qg_find_format(type) != NULL;
+}
+
+void qg_add_scales(qg_format *format, uint32_t type, uint32_t group_bytes, size_t common)
+{
+    uint32_t log2_groups = 0;
+
+    while (common % (BLOCK_COLS >> log2_groups) != 0)
+        log2_groups++;
+    format->scaling = SCALING(type, log2_groups);
+    format->block_words += DIVIDE_UP(group_bytes << log2_groups, 4);
 }
 
 qg_status qg_inspect_matrix(qg_public_matrix *matrix)
@@ -119,10 +125,11 @@ qg_status qg_inspect_matrix(qg_public_matrix *matrix)
     const char *name = qg_type_name(params->type);
     bool is_int4 = params->type == QG_INT4;
 
-    matrix->format = qg_next_format(params->type, NULL);
-    if (!matrix->format)
+    if (!qg_type_is_weights(params->type))
         return QG_FAIL(QG_UNSUPPORTED, "weights of type %s (id %d) are not supported", name,
                        params->type);
+    matrix->format = *qg_find_format(params->type);
+    matrix->blocks = DIVIDE_UP(params->cols, BLOCK_COLS);
     if (params->rows > QG_MAX_ROWS || params->cols == 0 || params->cols > QG_MAX_COLS)
         return QG_FAIL(QG_INVALID,
                        "rows x cols is %zu x %zu; rows is at most %zu, and cols from 1 to %zu",
@@ -130,18 +137,20 @@ qg_status qg_inspect_matrix(qg_public_matrix *matrix)
     if (params->cols % qg_type_block(params->type) != 0)
         return QG_FAIL(QG_INVALID, "cols is %zu, and %s needs a multiple of %zu", params->cols,
                        name, qg_type_block(params->type));
-    if (params->transposed && matrix->format->move != move_floats)
+    if (params->transposed && matrix->format.move != move_floats)
         return QG_FAIL(QG_INVALID, "transposed is for float weights, not %s", name);
-    if (!is_int4 && (params->scales || params->zeros || params->g_idx || params->group_size))
+    if (!is_int4 && ((params->scales && params->type != QG_SYMMETRIC) || params->zeros ||
+                     params->g_idx || params->group_size))
         return QG_FAIL(QG_INVALID, "scales, zeros, group_size and g_idx are for int4, not %s",
                        name);
+    if (params->type == QG_SYMMETRIC)
+        return qg_inspect_symmetric(matrix);
 
     size_t bytes = params->rows * (is_int4 ? DIVIDE_UP(params->cols, 2)
                                            : qg_row_bytes(params->type, params->cols));
     if (params->bytes != bytes)
         return QG_FAIL(QG_INVALID, "bytes is %zu, and %zu x %zu %s weights have %zu", params->bytes,
                        params->rows, params->cols, name, bytes);
-    matrix->blocks = DIVIDE_UP(params->cols, BLOCK_COLS);
     return is_int4 ? qg_inspect_int4(matrix) : QG_OK;
 }
 
@@ -168,7 +177,7 @@ interleave(const qg_tile *tile, uint32_t *packed, size_t tile_rows, size_t block
 void qg_move_tiles(const qg_public_matrix *matrix, qg_tiling tiling, size_t first_row, size_t rows,
                    uint32_t *tiles, bool is_packing)
 {
-    size_t block_words = matrix->format->block_words;
+    size_t block_words = matrix->format.block_words;
     size_t tile_words = block_words * tiling.tile_rows;
     size_t count = DIVIDE_UP(rows, tiling.tile_rows) * matrix->blocks;
 
@@ -181,13 +190,13 @@ void qg_move_tiles(const qg_public_matrix *matrix, qg_tiling tiling, size_t firs
 
         if (is_packing) {
             memset(words, 0, 4 * tile_words);
-            matrix->format->move(matrix, &tile);
+            matrix->format.move(matrix, &tile);
         }
         if (tiling.run_words == 1)
             interleave(&tile, tiles + index * tile_words, tiling.tile_rows, block_words, 1);
         else
             interleave(&tile, tiles + index * tile_words, tiling.tile_rows, block_words, 4);
         if (!is_packing)
-            matrix->format->move(matrix, &tile);
+            matrix->format.move(matrix, &tile);
     }
 }

@@ -32,27 +32,31 @@ typedef struct qg_format {
     uint32_t block_words;
     void (*move)(const qg_public_matrix *matrix, const qg_tile *tile);
     qg_field fields[4];
-    uint32_t group_cols; /* of INT4: the columns under one packed scale */
-    bool has_zeros;
+    uint32_t scaling; /* C_SCALING, where the decoder has any. Its scales add to block_words. */
 } qg_format;
 
 /* Weights as the caller has them. */
 struct qg_public_matrix {
     qg_weights_params params;
-    const qg_format *format;
+    qg_format format;
     size_t blocks; /* in a packed row */
     /* INT4 in irregular groups is sorted by group, and each group padded to whole sub-blocks. */
     uint32_t *columns;    /* the source of each packed column, or QG_NO_COLUMN */
     uint32_t *sub_groups; /* the group of each packed sub-block */
 };
 
-/* The formats of a type, one after the other; NULL after the last. */
-const qg_format *qg_next_format(qg_type type, const qg_format *previous);
+/* NULL if the type cannot be weights. */
+const qg_format *qg_find_format(qg_type type);
 
 /* Checks params, and finds the format and block count. The caller frees columns and sub_groups. */
 qg_status qg_inspect_matrix(qg_public_matrix *matrix);
 qg_status qg_inspect_int4(qg_public_matrix *matrix);
+qg_status qg_inspect_symmetric(qg_public_matrix *matrix);
 void qg_move_int4(const qg_public_matrix *matrix, const qg_tile *tile);
+void qg_move_symmetric(const qg_public_matrix *matrix, const qg_tile *tile);
+
+/* Gives the format a scale of `group_bytes` for each largest power of two that divides `common`. */
+void qg_add_scales(qg_format *format, uint32_t type, uint32_t group_bytes, size_t common);
 
 typedef struct qg_tiling {
     size_t tile_rows;

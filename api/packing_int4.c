@@ -2,9 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/parts/order.h"
 #include "packing.h"
-
-#define HALF_EIGHT 0x4800u
 
 static size_t count_groups(const qg_weights_params *params)
 {
@@ -94,9 +93,11 @@ qg_status qg_inspect_int4(qg_public_matrix *matrix)
     }
     if (!is_regular)
         QG_TRY(map_irregular(matrix, &common));
-    while (common % matrix->format->group_cols != 0 ||
-           (params->zeros && !matrix->format->has_zeros))
-        matrix->format = qg_next_format(QG_INT4, matrix->format);
+    qg_add_scales(&matrix->format, SCALE_F16, params->zeros ? 4 : 2, common);
+    if (params->zeros)
+        matrix->format.decoder = "int4_zero";
+    else if (SCALING_GROUPS(matrix->format.scaling) == SUBS) /* the same words, decoded sooner */
+        matrix->format.decoder = qg_find_format(QG_Q4_0)->decoder;
     return QG_OK;
 }
 
@@ -108,10 +109,9 @@ static void move_nibbles(const qg_public_matrix *matrix, const qg_tile *tile, si
     size_t rows = tile->rows;
 
     for (size_t row = 0; row < rows; row++)
-        values[row] = packed[row * matrix->format->block_words];
-    for (unsigned nibble = 0; nibble < 8; nibble++) { /* in the order of split_nibbles() */
-        size_t col = tile->block * BLOCK_COLS + word / 4 * SUB_COLS + word % 4 * 4 + nibble / 2 +
-                     (size_t)nibble % 2 * 16;
+        values[row] = packed[row * matrix->format.block_words];
+    for (unsigned nibble = 0; nibble < 8; nibble++) {
+        size_t col = tile->block * BLOCK_COLS + SPLIT_NIBBLE_COL(word, (size_t)nibble);
         if (matrix->columns)
             col = matrix->columns[col];
         if (col >= stored_cols(params))
@@ -126,19 +126,19 @@ static void move_nibbles(const qg_public_matrix *matrix, const qg_tile *tile, si
                               __ATOMIC_RELAXED);
     }
     for (size_t row = 0; row < rows; row++)
-        packed[row * matrix->format->block_words] = values[row];
+        packed[row * matrix->format.block_words] = values[row];
 }
 
 static void move_group(const qg_public_matrix *matrix, const qg_tile *tile, size_t index)
 {
     const qg_weights_params *params = &matrix->params;
-    const qg_format *format = matrix->format;
-    size_t col = tile->block * BLOCK_COLS + index * format->group_cols;
+    const qg_format *format = &matrix->format;
+    size_t col = tile->block * BLOCK_COLS + index * BLOCK_COLS / SCALING_GROUPS(format->scaling);
     size_t group = matrix->columns ? matrix->sub_groups[col / SUB_COLS] : col / params->group_size;
     bool is_repeat = col > 0 && group == (matrix->columns ? matrix->sub_groups[col / SUB_COLS - 1]
                                                           : (col - 1) / params->group_size);
     const char *arrays[2] = {params->scales, params->zeros};
-    size_t fields = format->has_zeros ? 2 : 1;
+    size_t fields = params->zeros ? 2 : 1;
 
     if (group >= count_groups(params) || (is_repeat && !tile->is_packing))
         return;
@@ -148,10 +148,8 @@ static void move_group(const qg_public_matrix *matrix, const qg_tile *tile, size
                            2 * (index * fields + field);
             size_t at = 2 * (group * params->rows + tile->first_row + row);
             if (tile->is_packing)
-                memcpy(packed,
-                       arrays[field] ? arrays[field] + at : (const char *)&(uint16_t){HALF_EIGHT},
-                       2);
-            else if (arrays[field])
+                memcpy(packed, arrays[field] + at, 2);
+            else
                 memcpy((char *)arrays[field] + at, packed, 2);
         }
     }
@@ -161,6 +159,6 @@ void qg_move_int4(const qg_public_matrix *matrix, const qg_tile *tile)
 {
     for (size_t word = 0; word < 32; word++)
         move_nibbles(matrix, tile, word);
-    for (size_t index = 0; index < BLOCK_COLS / matrix->format->group_cols; index++)
+    for (size_t index = 0; index < SCALING_GROUPS(matrix->format.scaling); index++)
         move_group(matrix, tile, index);
 }

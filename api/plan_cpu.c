@@ -2,11 +2,14 @@
 #include "cpu/kernel.h"
 #include "objects.h"
 
-#define CHUNK_WORK (1u << 15) /* row blocks times sweeps: more chunks even out a slow core, but each starts cold */
+#define CHUNK_WORK                                                                                 \
+    (1u << 15) /* row blocks times sweeps: more chunks even out a slow core, but each starts cold  \
+                */
 #define MOST_CHUNKS 8u
-#define STAGED_CACHE_BYTES (512u << 10) /* an item's activations should stay in a core's L2 cache  \
-                                         */
-#define TOKEN_STEP 8u                   /* what the widest pass takes */
+#define STAGED_CACHE_BYTES                                                                         \
+    (512u << 10)      /* an item's activations should stay in a core's L2 cache                    \
+                       */
+#define TOKEN_STEP 8u /* what the widest pass takes */
 
 static void plan_cpu(const qg_product_shape *shape, qg_step *step)
 {

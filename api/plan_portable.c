@@ -4,8 +4,9 @@
 
 #define MOST_SHARED_BYTES (48u << 10)
 #define SHARED_STEP (8u << 10) /* where each size is another kernel to compile */
-#define UNIT_THREADS 200u      /* that keep a unit's loads in flight */
-#define FUSED_THREAD_PARTS 4u  /* more to stage, and a launch of its own is quicker */
+#define UNIT_THREADS 240u      /* that keep a unit's loads in flight */
+#define CROWDED_THREADS 400u   /* a unit; from here on, larger work-groups share the staging */
+#define FUSED_UNIT_BLOCKS 16u  /* with more to stage, a launch of its own is quicker */
 
 typedef struct geometry {
     uint32_t threads;
@@ -35,44 +36,71 @@ static uint32_t shared_limit(const qg_product_shape *shape)
 
 static uint32_t count_groups(const qg_product_shape *shape, geometry g)
 {
-    uint32_t rows = g.threads / g.slices * (shape->is_gated ? 1 : g.tiles);
+    uint32_t rows = g.threads / g.slices * g.tiles / (shape->is_gated ? 2 : 1);
     return DIVIDE_UP(shape->rows, rows) * DIVIDE_UP(shape->tokens, g.tokens);
 }
 
+static uint64_t count_threads(const qg_product_shape *shape, geometry g)
+{
+    return (uint64_t)count_groups(shape, g) * g.threads;
+}
+
+/* Up to four slices even out the units' loads, unless the last round would leave many idle. */
+static bool wants_more_slices(const qg_product_shape *shape, geometry g)
+{
+    if (g.slices >= shape->blocks)
+        return false;
+    if (g.slices < 2 || (g.slices < 4 && (shape->blocks % 4 == 0 || shape->blocks > 12)))
+        return true;
+    return count_threads(shape, g) < (uint64_t)shape->traits->units * UNIT_THREADS;
+}
+
+/* Slices grow until the device is full; then, if it is not, tokens spread over more work-groups. */
 static geometry choose(const qg_product_shape *shape, uint32_t threads)
 {
     const qg_traits *traits = shape->traits;
-    uint64_t wanted_threads = (uint64_t)traits->units * UNIT_THREADS;
-    uint32_t most_slices = QG_MIN(traits->max_threads, 2 * threads) / GPU_TILE_ROWS;
-    geometry g = {.threads = threads, .tiles = 2, .slices = 1, .tokens = QG_MIN(shape->tokens, 8)};
+    uint32_t most_threads =
+        traits->emulated || traits->max_threads < 2 * threads ? threads : 2 * threads;
+    geometry g = {.threads = threads, .tiles = 1, .slices = 1, .tokens = QG_MIN(shape->tokens, 8)};
 
-    g.step = g.tokens > 4 && !shape->is_q8 ? 8 : g.tokens > 2 ? 4 : g.tokens;
+    if (!shape->is_q8 && g.tokens > 2) /* each activation that it reads then serves two rows */
+        g.tiles = 2;
     if (traits->emulated) { /* one kernel serves every case, since compiling takes longest there */
+        g.tiles = shape->is_q8 ? 1 : 2;
         g.tokens = QG_MIN(g.tokens, 4);
-        g.step = shape->is_q8 ? 1 : 4;
-        most_slices = threads / GPU_TILE_ROWS;
-    } else if (!shape->is_gated && (!shape->is_q8 ? g.tokens <= 2
-                                                  : (uint64_t)shape->rows * shape->blocks *
-                                                            DIVIDE_UP(shape->tokens, 8) <
-                                                        2 * wanted_threads)) {
-        g.tiles = 1;
     }
-    if (!shape->is_q8) /* its threads have fewer bytes in flight */
-        wanted_threads *= 2;
-    while (2 * g.slices <= most_slices && g.slices < shape->blocks &&
-           (uint64_t)count_groups(shape, g) * g.threads < wanted_threads) {
+    while (wants_more_slices(shape, g)) {
         geometry wider = g;
         wider.slices *= 2;
+        if (wider.tokens > 4 && wider.slices > 4)
+            wider.tokens = 4;
         wider.threads = QG_MAX(threads, wider.slices * GPU_TILE_ROWS);
-        if (shared_bytes(shape, wider) > shared_limit(shape))
+        if (wider.threads > (shape->tokens > 2 ? threads : most_threads) ||
+            shared_bytes(shape, wider) > shared_limit(shape))
             break;
         g = wider;
     }
     while (shared_bytes(shape, g) > shared_limit(shape))
         g.tokens /= 2;
-    g.is_fused = shape->may_fuse && !traits->emulated && shape->tokens <= 4 &&
-                 shape->tokens * shape->blocks * 32 <= FUSED_THREAD_PARTS * g.threads;
-    return g;
+    geometry larger = g;
+    larger.threads = most_threads;
+    if (count_threads(shape, g) >= (uint64_t)traits->units * CROWDED_THREADS &&
+        shared_bytes(shape, larger) <= shared_limit(shape))
+        g = larger;
+    g.step = g.tokens > 4 && !shape->is_q8 ? 8 : g.tokens > 2 ? 4 : g.tokens;
+    if (traits->emulated)
+        g.step = shape->is_q8 ? 1 : 4;
+
+    /* Every work-group would stage for itself, so they should be few and large. */
+    geometry fused = g;
+    fused.threads = most_threads;
+    fused.is_fused = true;
+    bool is_light = (uint64_t)count_groups(shape, fused) * shape->tokens * shape->blocks <=
+                    (uint64_t)traits->units * FUSED_UNIT_BLOCKS;
+    return shape->may_fuse && !traits->emulated && shape->tokens <= 2 && is_light &&
+                   shared_bytes(shape, fused) <= shared_limit(shape)
+               ? fused
+               : g;
 }
 
 static void apply(const qg_product_shape *shape, geometry g, qg_step *step)

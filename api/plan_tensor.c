@@ -3,12 +3,13 @@
 #include "packing.h"
 
 #define MIN_ROWS 32u
-#define WANTED_WARPS 8u               /* that multiply, where a thread block has few tiles */
-#define MOST_WARPS 18u                /* with a tile each */
-#define MOST_PAIRED_WARPS 15u         /* with two tiles each */
+#define WANTED_WARPS 8u       /* that multiply, where a thread block has few tiles */
+#define MOST_WARPS 18u        /* with a tile each */
+#define MOST_NARROW_WARPS 10u /* up to 16 tokens, where two smaller thread blocks do better */
+#define MOST_PAIRED_WARPS 15u /* with two tiles each */
 #define MOST_SLICED_BYTES (40u << 10) /* of weights in a round, that more slices may lead to */
 #define RELEASE_BYTES (72u << 10)     /* of weights yet to request when the next kernel may start */
-#define FUSED_WARP_BLOCKS 5u          /* with more to stage, a launch of its own is quicker */
+#define FUSED_WARP_BLOCKS 4u          /* with more to stage, a launch of its own is quicker */
 
 typedef struct geometry {
     uint32_t tiles;  /* of a warp */
@@ -84,8 +85,9 @@ static uint32_t choose_slices(const qg_product_shape *shape)
 static bool choose_rows(const qg_product_shape *shape, geometry *g)
 {
     uint32_t token_groups = DIVIDE_UP(shape->tokens, g->group_tokens);
-    uint32_t most_tiles =
-        g->tokens == 32 ? MOST_PAIRED_WARPS / g->slices * 2 : MOST_WARPS / g->slices;
+    uint32_t most_tiles = g->tokens == 32
+                              ? MOST_PAIRED_WARPS / g->slices * 2
+                              : QG_MAX(MOST_NARROW_WARPS / g->slices, unit_tiles(shape));
 
     for (uint32_t units = most_tiles / unit_tiles(shape); units > 0; units--) {
         uint32_t fewest = DIVIDE_UP(count_units(shape), units) * token_groups;
@@ -109,7 +111,8 @@ static void choose_stages(const qg_product_shape *shape, geometry *g)
     g->stages = QG_MIN(rounds, rounds > 4 && g->tokens < 32 ? 3 : 2);
     if (shared_bytes(shape, *g) > limit || count_warps(*g) > MOST_PAIRED_WARPS)
         limit = shape->traits->shared_bytes;
-    for (g->stages = QG_MIN(rounds, 6); g->stages > 2 && shared_bytes(shape, *g) > limit;)
+    for (g->stages = QG_MIN(rounds, rounds > 4 || g->is_fused ? 6 : 2);
+         g->stages > 2 && shared_bytes(shape, *g) > limit;)
         g->stages--;
 }
 
@@ -159,7 +162,9 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
     launch->params[P_STAGES] = g.stages;
     launch->params[P_RELEASE_BLOCKS] =
         shape->blocks -
-        QG_MIN(DIVIDE_UP(RELEASE_BYTES, g.group_tiles * tile_bytes(shape)), shape->blocks);
+        QG_MIN(DIVIDE_UP(RELEASE_BYTES * (launch->groups > shape->traits->units ? 2 : 1),
+                         g.group_tiles * tile_bytes(shape)),
+               shape->blocks);
     launch->params[P_STAGE_QUADS] = at.stage;
     launch->params[P_FUSED_AT] = at.fused_at;
     launch->params[P_PARTIALS_AT] = at.factors_at;

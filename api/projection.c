@@ -54,9 +54,10 @@ static bool is_one_launch(const qg_projection *projection)
     const qg_weights *gate = projection->weights;
     const qg_weights *up = projection->up;
 
-    return !up || (gate->matrix.format == up->matrix.format && gate->variant == up->variant &&
-                   gate->layout == up->layout && gate->in_place.stride == up->in_place.stride &&
-                   same_columns(gate, up));
+    return !up || (gate->matrix.format.decoder == up->matrix.format.decoder &&
+                   gate->matrix.format.scaling == up->matrix.format.scaling &&
+                   gate->variant == up->variant && gate->layout == up->layout &&
+                   gate->in_place.stride == up->in_place.stride && same_columns(gate, up));
 }
 
 static void bind_input(const chunk *c, const qg_weights *weights, qg_launch *launch)
@@ -79,6 +80,28 @@ static void bind_input(const chunk *c, const qg_weights *weights, qg_launch *lau
         launch->params[P_FLAGS] |= FLAG_X_ALIGNED;
 }
 
+/* See kernels/portable/usual.h. A stage has no output, and so nothing to be unusual about there. */
+static void mark_usual(const chunk *c, bool has_output, qg_step *step)
+{
+    const uint32_t *params = step->launch.params;
+    uint32_t flags = params[P_FLAGS];
+    bool is_gated = flags & FLAG_GATED;
+
+    if (c->queue->object.device->traits->emulated || step->spec.constants[C_THREADS] == 0 ||
+        params[P_X_TYPE] != ELEMENT_F32 || params[P_GAIN_TYPE] > ELEMENT_F32 ||
+        params[P_COLS] % BLOCK_COLS != 0 || !(flags & FLAG_X_ALIGNED))
+        return;
+    if (has_output &&
+        (params[P_Y_TYPE] != ELEMENT_F32 || params[P_ROWS] % 4 != 0 || !(flags & FLAG_Y_ALIGNED) ||
+         (flags & FLAG_TIMES_EXTRA) || params[P_BIAS_TYPE] != ELEMENT_NONE ||
+         params[P_ACTIVATION] != (is_gated ? ACTIVATION_SILU : ACTIVATION_NONE) ||
+         step->spec.constants[C_LAYOUT] != LAYOUT_PACKED))
+        return;
+    step->spec.constants[C_USUAL] = USUAL_SET | (params[P_GAIN_TYPE] ? USUAL_NORM : 0) |
+                                    (is_gated ? USUAL_GATED : 0) |
+                                    (flags & FLAG_ADD_Y ? USUAL_ADD_Y : 0);
+}
+
 static qg_status emit_stage(chunk *c, const qg_weights *weights)
 {
     if (c->staged_for && share_staging(c->input, c->staged_for, weights))
@@ -94,6 +117,7 @@ static qg_status emit_stage(chunk *c, const qg_weights *weights)
         step.launch.slots[SLOT_EXTRA] =
             (qg_binding){(qg_memory *)&weights->columns, 0, weights->columns.bytes};
     }
+    mark_usual(c, false, &step);
     c->staged_for = weights;
     return qg_emit(c->queue, &step);
 }
@@ -138,7 +162,7 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
     const qg_kernel_pair *kernels = kernels_of(c->input, weights);
     qg_product_shape shape = {
         .traits = c->queue->object.device->traits,
-        .format = weights->matrix.format,
+        .format = &weights->matrix.format,
         .tile_rows = weights->variant->tile_rows,
         .rows = (uint32_t)QG_MIN(weights->shard_rows, weights->info.rows - first_row),
         .blocks = (uint32_t)weights->matrix.blocks,
@@ -153,6 +177,7 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
 
     step.spec.decoder = shape.format->decoder;
     step.spec.features |= weights->variant->features;
+    step.spec.constants[C_SCALING] = shape.format->scaling;
     step.spec.constants[C_LAYOUT] = weights->layout;
     bind_input(c, weights, &step.launch);
     bind_output(c, projection, first_row, shape.rows, &step.launch);
@@ -162,6 +187,7 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
     if (qg_is_quad_aligned(&weights->in_place) && qg_is_quad_aligned(&second->in_place))
         step.launch.params[P_FLAGS] |= FLAG_WEIGHTS_ALIGNED;
     weights->variant->family->plan(&shape, &step);
+    mark_usual(c, true, &step);
 
     if (!step.spec.constants[C_FUSED])
         QG_TRY(emit_stage(c, weights));

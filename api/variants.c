@@ -1,6 +1,7 @@
 #include "objects.h"
 
 #define PLAIN_THREADS 128u
+#define CPU_CHUNK_ITEMS 256u
 #define LANE_FEATURES (QG_HAS_DOT | QG_HAS_SHUFFLE)
 
 /* A device uses the first of its backend's rows that it has the features for. */
@@ -19,7 +20,7 @@ static const qg_variant variants[] = {
     {"shuffle", &qg_opencl_backend, QG_HAS_SHUFFLE, GPU_TILE_ROWS, &qg_portable_family},
     {"basic", &qg_opencl_backend, 0, GPU_TILE_ROWS, &qg_portable_family},
 
-    {"avx512", &qg_cpu_backend, QG_HAS_AVX512_VNNI, 16, &qg_cpu_family},
+    {"avx512", &qg_cpu_backend, QG_HAS_AVX2 | QG_HAS_AVX512_VNNI, 16, &qg_cpu_family},
     {"avx2", &qg_cpu_backend, QG_HAS_AVX2, 8, &qg_cpu_family},
     {"plain", &qg_cpu_backend, 0, 4, &qg_cpu_family},
 };
@@ -65,4 +66,18 @@ void qg_spread_over_x(const qg_variant *variant, uint32_t tokens, uint32_t cols,
     } else {
         step->launch.groups = (uint32_t)DIVIDE_UP(parts, step->launch.threads);
     }
+}
+
+void qg_spread_items(uint64_t items, qg_step *step)
+{
+    step->launch.groups = (uint32_t)DIVIDE_UP(items, QG_MAX(step->spec.constants[C_THREADS], 1));
+    if (step->spec.constants[C_THREADS] == 0)
+        step->launch.threads = items > CPU_CHUNK_ITEMS ? 4 : 1;
+}
+
+void qg_set_mode(const qg_traits *traits, uint32_t mode, qg_step *step)
+{
+    step->launch.params[P_MODE] = mode;
+    if (!traits->emulated && step->spec.constants[C_THREADS] != 0)
+        step->spec.constants[C_MODE] = mode;
 }

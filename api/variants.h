@@ -56,6 +56,12 @@ const qg_variant *qg_next_variant(const qg_backend *backend, const qg_traits *tr
 /* A step of a kernel that every variant of the backend has. */
 qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const char *name);
 
+/* Sizes a step with an item to each thread, or to each call on the CPU. */
+void qg_spread_items(uint64_t items, qg_step *step);
+
+/* A mode is compiled in, except where compiling costs more than it saves. */
+void qg_set_mode(const qg_traits *traits, uint32_t mode, qg_step *step);
+
 /* Sizes a step of a kernel that reads x: a block to a CPU item, a part of a sub-block to a thread.
  */
 void qg_spread_over_x(const qg_variant *variant, uint32_t tokens, uint32_t cols, qg_step *step);

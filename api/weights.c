@@ -28,7 +28,7 @@ static void lose_memory(qg_object *object, const qg_memory *memory)
 
 static size_t tile_row_bytes(const qg_weights *weights)
 {
-    return weights->matrix.blocks * weights->matrix.format->block_words * 4 *
+    return weights->matrix.blocks * weights->matrix.format.block_words * 4 *
            weights->variant->tile_rows;
 }
 
@@ -55,7 +55,7 @@ static qg_status describe(qg_weights *weights, const qg_weights_params *params)
     weights->matrix.params = *params;
     QG_TRY(qg_inspect_matrix(&weights->matrix));
     while (variant->family->takes &&
-           !variant->family->takes(weights->matrix.format, params->rows,
+           !variant->family->takes(&weights->matrix.format, params->rows,
                                    qg_is_quad_aligned(&weights->in_place)))
         variant = qg_next_variant(device->backend, device->traits, variant);
     weights->variant = variant;
@@ -64,7 +64,8 @@ static qg_status describe(qg_weights *weights, const qg_weights_params *params)
         .rows = params->rows,
         .cols = params->cols,
         .variant = variant->name,
-        .takes_q8 = qg_row_bytes(params->type, 1) == 0 && !weights->matrix.columns,
+        .takes_q8 = qg_row_bytes(params->type, 1) == 0 && !weights->matrix.columns &&
+                    !(params->type == QG_SYMMETRIC && params->scheme.value == QG_E4M3),
     };
     return QG_OK;
 }

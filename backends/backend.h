@@ -58,7 +58,7 @@ typedef struct qg_kernel_spec {
 
 typedef struct qg_launch {
     void *kernel;
-    uint32_t groups; /* work items, on the CPU */
+    uint32_t groups;  /* work items, on the CPU */
     uint32_t threads; /* of a group; on the CPU, chunks of items for each thread */
     uint32_t shared_bytes;
     qg_binding slots[SLOT_COUNT];

@@ -54,6 +54,8 @@ static qg_status write_source(FILE *out, const char *prelude, const qg_kernel_sp
         [C_THREADS] = "THREADS", [C_SHARED_QUADS] = "SHARED_QUADS",
         [C_TILES] = "TILES",     [C_TOKENS] = "TOKENS",
         [C_LAYOUT] = "LAYOUT",   [C_FUSED] = "FUSED",
+        [C_MODE] = "FIXED_MODE", [C_SCALING] = "BLOCK_SCALING",
+        [C_USUAL] = "USUAL",
     };
     static const struct {
         const char *name;

@@ -4,9 +4,11 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "command/options.h"
 #include "ggml_chain.h"
+#include "ggml_encoders.h"
 
 #define PEER_SETTINGS 2u
 #define MOST_DIFFERENCE 0.05 /* both sides round activations to 8 bits, each in its own way */
@@ -157,6 +159,8 @@ int main(int argc, char **argv)
     code = code ? code : refuse_other_options(o, "dtsSTboPKI");
     code = code ? code : open_model(o->operands[0], &model);
     code = code ? code : open_device(o, o->devices[0], &m.device);
+    if (code == 0 && o->operation && strcmp(o->operation, "encode") == 0)
+        return complain_of(compare_encoders(o, model, m.device));
     code = code ? code : list_bench_cases(o, model, m.device, &list);
     if (code != 0)
         return code;

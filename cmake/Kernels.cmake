@@ -4,18 +4,21 @@
 set(kernels ${PROJECT_SOURCE_DIR}/kernels)
 set(generated ${PROJECT_BINARY_DIR}/kernels)
 file(GLOB_RECURSE gpu_files CONFIGURE_DEPENDS RELATIVE ${kernels} ${kernels}/*)
-list(FILTER gpu_files EXCLUDE REGEX "^cpu/")
+list(FILTER gpu_files EXCLUDE REGEX "^cpu/|host\\.h$")
 list(TRANSFORM gpu_files PREPEND ${kernels}/ OUTPUT_VARIABLE gpu_paths)
 file(GLOB decoders RELATIVE ${kernels}/formats ${kernels}/formats/*.h)
 list(TRANSFORM decoders REPLACE "\\.h$" "")
 
-# Kernels built once, and those built for each decoder.
-set(plain_kernels stage_q8 stage_float encode_q8_1 scan)
+# Kernels built once. On the CPU the first kind has a vector form, the second runs its portable
+# body, and the third serves the CPU alone.
+set(vector_kernels stage_q8 stage_float encode_q8_1 encode scan)
+set(scalar_kernels quantize dequantize find_largest store_scales)
+set(cpu_kernels quantize_spans find_largest_spans)
 foreach(decoder ${decoders})
   file(CONFIGURE OUTPUT ${generated}/${decoder}/format.h CONTENT "#include \"formats/${decoder}.h\"\n")
-  file(STRINGS ${kernels}/formats/${decoder}.h is_dense REGEX "define DENSE_BYTES")
+  file(STRINGS ${kernels}/formats/${decoder}.h is_float REGEX "define (DENSE_BYTES|HAS_HALVES)")
   set(${decoder}_kernels product_float)
-  if(NOT is_dense)
+  if(NOT is_float)
     list(APPEND ${decoder}_kernels product_q8)
   endif()
 endforeach()
@@ -45,7 +48,7 @@ function(add_shader kernel decoder)
   set(feature_sets 0)
   if(kernel MATCHES "q8")
     set(feature_sets 0 2 3)
-  elseif(kernel MATCHES "float")
+  elseif(kernel MATCHES "float|^quantize|largest")
     set(feature_sets 0 2)
   endif()
   foreach(features ${feature_sets})
@@ -67,11 +70,11 @@ endfunction()
 if(with_vulkan)
   file(MAKE_DIRECTORY ${generated}/spirv)
   set(modules)
-  foreach(kernel ${plain_kernels})
+  foreach(kernel ${vector_kernels} ${scalar_kernels})
     add_shader(${kernel} "")
   endforeach()
   foreach(decoder ${decoders})
-    foreach(kernel ${${decoder}_kernels})
+    foreach(kernel ${${decoder}_kernels} decode)
       add_shader(${kernel} ${decoder})
     endforeach()
   endforeach()
@@ -81,20 +84,17 @@ endif()
 set(layers plain)
 set(plain_feature 0)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND layers avx2 avx512)
+  list(PREPEND layers avx512 avx2)
   set(avx2_feature QG_HAS_AVX2)
   set(avx2_options -mavx2 -mfma -mf16c)
   set(avx512_feature QG_HAS_AVX512_VNNI)
   set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 endif()
 
-# One translation unit: a vector layer, then a template that defines the kernels named last.
-function(add_cpu_unit layer decoder template)
-  set(source ${generated}/${decoder}/${layer}.c)
-  file(CONFIGURE OUTPUT ${source} CONTENT "#define KERNEL_NAME(name) qg_##name##_${decoder}_${layer}
-#include \"cpu/${layer}.h\"
-#include \"cpu/${template}.h\"
-")
+# One translation unit, which defines the kernels named last.
+function(add_cpu_unit name layer decoder content)
+  set(source ${generated}/${decoder}/${name}.c)
+  file(CONFIGURE OUTPUT ${source} CONTENT "${content}")
   set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${${layer}_options};-O2"
                                                    INCLUDE_DIRECTORIES ${generated}/${decoder})
   target_sources(quadriga_objects PRIVATE ${source})
@@ -107,13 +107,33 @@ function(add_cpu_unit layer decoder template)
   set(rows "${rows}" PARENT_SCOPE)
 endfunction()
 
+macro(add_vector_unit layer decoder template)
+  add_cpu_unit(${layer} ${layer} "${decoder}" "#define KERNEL_NAME(name) qg_##name##_${decoder}_${layer}
+#include <cpu/${layer}.h>
+#include <cpu/${template}.h>
+" ${ARGN})
+endmacro()
+
+macro(add_scalar_unit kernel decoder)
+  add_cpu_unit(${kernel} plain "${decoder}" "#define KERNEL_ENTRY qg_${kernel}_${decoder}_plain
+#include <prelude/host.h>
+#include <portable/${kernel}.h>
+" ${kernel})
+endmacro()
+
 set(declarations "")
 set(rows "")
 foreach(layer ${layers})
-  add_cpu_unit(${layer} "" plain_kernels ${plain_kernels})
+  add_vector_unit(${layer} "" plain_kernels ${vector_kernels} ${cpu_kernels})
   foreach(decoder ${decoders})
-    add_cpu_unit(${layer} ${decoder} product ${${decoder}_kernels})
+    add_vector_unit(${layer} ${decoder} product ${${decoder}_kernels})
   endforeach()
+endforeach()
+foreach(kernel ${scalar_kernels})
+  add_scalar_unit(${kernel} "")
+endforeach()
+foreach(decoder ${decoders})
+  add_scalar_unit(decode ${decoder})
 endforeach()
 file(CONFIGURE OUTPUT ${generated}/qg_cpu_kernels.c CONTENT "#include \"catalog.h\"
 ${declarations}const qg_cpu_entry qg_cpu_kernels[] = {

@@ -13,32 +13,44 @@
 #define SLOT_EXTRA 7 /* a stage's column map, or a product's F32 factors */
 #define SLOT_COUNT 8
 
-/* Run-time parameters, 32 bits each. Strides are in bytes. */
-#define P_ROWS 0
-#define P_COLS 1
-#define P_BLOCKS 2 /* blocks in a packed row */
-#define P_TOKENS 3
-#define P_X_TYPE 4
-#define P_X_STRIDE 5
-#define P_GAIN_TYPE 6
-#define P_EPS 7
-#define P_Y_TYPE 8
+/* Run-time parameters, 32 bits each. Strides are in bytes. Any kernel may use the first ten. */
+#define P_FLAGS 0
+#define P_X_TYPE 1
+#define P_Y_TYPE 2
+#define P_MODE 3 /* stands in where C_MODE is 0 */
+#define P_ROWS 4
+#define P_COLS 5
+#define P_BLOCKS 6 /* blocks in a packed row */
+#define P_TOKENS 7
+#define P_X_STRIDE 8
 #define P_Y_STRIDE 9
-#define P_BIAS_TYPE 10
-#define P_ACTIVATION 11
-#define P_FLAGS 12
-#define P_WEIGHT_STRIDE 13 /* of weights that are used in place */
-#define P_GROUP_TILES 14   /* row tiles that one work-group owns */
-#define P_GROUP_TOKENS 15  /* tokens that one work-group owns */
-#define P_SLICES 16        /* blocks of a row that a work-group takes in one round */
-#define P_STAGES 17        /* rounds in flight */
-#define P_STAGE_QUADS 18   /* shared memory: the size of one round, */
-#define P_FUSED_AT 19      /* where activations that the product staged itself lie, */
-#define P_PARTIALS_AT 20   /* and where the slices' sums meet */
-#define P_FULL_GROUPS 21   /* work-groups after these own one tile, or gated pair, fewer */
-#define P_EXTRA_STRIDE 22
-#define P_RELEASE_BLOCKS 23 /* requested when the next kernel may start */
 #define P_COUNT 27
+
+/* Those of the products. */
+#define P_GAIN_TYPE 10
+#define P_EPS 11
+#define P_BIAS_TYPE 12
+#define P_ACTIVATION 13
+#define P_EXTRA_STRIDE 14
+#define P_WEIGHT_STRIDE 15  /* of weights that are used in place */
+#define P_GROUP_TILES 16    /* row tiles that one work-group owns */
+#define P_FULL_GROUPS 17    /* work-groups after these own one tile, or gated pair, fewer */
+#define P_GROUP_TOKENS 18   /* tokens that one work-group owns */
+#define P_SLICES 19         /* blocks of a row that a work-group takes in one round */
+#define P_STAGES 20         /* rounds in flight */
+#define P_STAGE_QUADS 21    /* shared memory: the size of one round, */
+#define P_FUSED_AT 22       /* where activations that the product staged itself lie, */
+#define P_PARTIALS_AT 23    /* and where sums meet */
+#define P_RELEASE_BLOCKS 24 /* requested when the next kernel may start */
+
+/* Those of the block converters. */
+#define P_FIRST_ROW 16 /* of the weights' shard */
+#define P_FIELDS                                                                                   \
+    17 /* four of: a field's place in a public block, its bytes << 8, is_bit_plane << 16 */
+#define P_PUBLIC_BYTES 21
+#define P_PUBLIC_COLS 22
+#define P_TILE_ROWS 23
+#define P_RUN_WORDS 24
 
 #define FLAG_GATED 1u
 #define FLAG_ADD_Y 2u
@@ -54,12 +66,53 @@
 #define C_TILES 2  /* row tiles that one thread or warp multiplies */
 #define C_TOKENS 3 /* tokens that it keeps in registers */
 #define C_LAYOUT 4
-#define C_FUSED 5 /* the product stages its own activations */
-#define C_COUNT 6
+#define C_FUSED 5   /* the product stages its own activations */
+#define C_MODE 6    /* whatever else a kernel is specialised on */
+#define C_SCALING 7 /* of the formats whose scales vary: SCALING() */
+#define C_USUAL 8   /* see portable/usual.h */
+#define C_COUNT 9
+
+#define USUAL_SET 1u
+#define USUAL_NORM 2u
+#define USUAL_GATED 4u
+#define USUAL_ADD_Y 8u
 
 #define LAYOUT_PACKED 0u
 #define LAYOUT_ROWS 1u    /* the caller's [rows][cols] */
 #define LAYOUT_COLUMNS 2u /* the caller's [cols][rows] */
+#define LAYOUT_BLOCKS 3u  /* the caller's GGUF blocks */
+#define LAYOUT_PLANES 4u  /* the caller's INT4 nibbles and scales */
+
+/* The symmetric quantizer's types, as the public enums number them. */
+#define VALUE_Q8F 0u
+#define VALUE_Q2S 5u
+#define VALUE_E4M3 6u
+#define VALUE_E5M2 7u
+#define VALUE_E2M1 8u
+#define VALUE_BITS(value)                                                                          \
+    ((value) == VALUE_E2M1 ? 4u : (value) > VALUE_Q2S ? 8u : 8u >> ((value) / 2u))
+#define SCALE_F32 0u
+#define SCALE_F16 1u
+#define SCALE_BF16 2u
+#define SCALE_UE8M0 3u
+#define SCALE_UE4M3 4u
+#define SCALE_BYTES(type) ((type) == SCALE_F32 ? 4u : (type) <= SCALE_BF16 ? 2u : 1u)
+
+/* A block has 2^log2_groups scales of one type. */
+#define SCALING(type, log2_groups) ((type)*4u + (log2_groups))
+#define SCALING_TYPE(scaling) ((scaling) / 4u)
+#define SCALING_GROUPS(scaling) (1u << ((scaling) % 4u))
+
+/* What the block encoder makes: GGUF's ids, and ours for INT4. */
+#define ENCODE_Q4_0 2u
+#define ENCODE_Q5_0 6u
+#define ENCODE_Q5_1 7u
+#define ENCODE_Q8_0 8u
+#define ENCODE_Q4_K 12u
+#define ENCODE_Q5_K 13u
+#define ENCODE_Q6_K 14u
+#define ENCODE_MXFP4 39u
+#define ENCODE_INT4 1001u
 
 #define ELEMENT_NONE 0u
 #define ELEMENT_F32 1u
@@ -79,7 +132,7 @@
 #define SUB_COLS 32u
 #define SUBS 8u
 #define GPU_TILE_ROWS 16u
-#define FETCHED_QUADS 34u     /* room in a thread for two rows of the largest integer block */
+#define FETCHED_QUADS 36u     /* room in a thread for two rows of the largest integer block */
 #define TENSOR_MOST_STAGES 8u /* each has a quad of barriers at the start of shared memory */
 
 /* Words in one token's staged block on a GPU. The padding spreads tokens over memory banks. */

@@ -1,6 +1,7 @@
-"""Writes pinned.h from the gguf package: python tests/make_pinned.py > tests/pinned.h"""
+"""Writes pinned.h from the gguf and ml_dtypes packages: python tests/make_pinned.py > tests/pinned.h"""
 
 import gguf
+import ml_dtypes
 import numpy as np
 
 FORMATS = ["Q4_K", "Q5_K", "Q6_K", "Q4_0", "Q5_0", "Q5_1", "Q8_0", "MXFP4"]
@@ -29,6 +30,17 @@ def print_block(name: str, random: np.random.Generator) -> None:
     print(f"{{QG_{name}, {lines}, {ends}, 0x{fnv1a(values.tobytes()):08X}u}},")
 
 
+def print_small_float(name: str, dtype: type) -> None:
+    """The codes of every F16 but NaN, clamped as the quantizer does, and every code's value."""
+    inputs = np.arange(65536, dtype=np.uint16).view(np.float16)
+    top = float(ml_dtypes.finfo(dtype).max)
+    clamped = np.clip(inputs[~np.isnan(inputs)].astype(np.float32), -top, top)
+    codes = clamped.astype(dtype).view(np.uint8)
+    values = np.arange(2 ** ml_dtypes.finfo(dtype).bits, dtype=np.uint8).view(dtype).astype("<f4")
+    hashes = (fnv1a(codes.tobytes()), fnv1a(values[~np.isnan(values)].tobytes()))
+    print(f"{{QG_{name}, 0x{hashes[0]:08X}u, 0x{hashes[1]:08X}u}},")
+
+
 def main() -> None:
     random = np.random.default_rng(1)
     print("/* Written by make_pinned.py: blocks, and the F32 values that the gguf package gives. */")
@@ -37,6 +49,11 @@ def main() -> None:
     print("uint32_t hash; } pinned_blocks[] = {")
     for name in FORMATS:
         print_block(name, random)
+    print("};\n\n/* Hashes of what ml_dtypes gives. */")
+    print("static const struct { qg_value value; uint32_t codes; uint32_t values; } pinned_floats[] = {")
+    print_small_float("E4M3", ml_dtypes.float8_e4m3fn)
+    print_small_float("E5M2", ml_dtypes.float8_e5m2)
+    print_small_float("E2M1", ml_dtypes.float4_e2m1fn)
     print("};")
 
 

@@ -43,3 +43,14 @@ static const struct {
     {QG_MXFP4, "c27685bef8e2b62d7c34788f390b7165c1f74f807db87d01eb2975a27eda3243f500",
      5.902958104e+20f, 0.000000000e+00f, 0x8AC20889u},
 };
+
+/* Hashes of what ml_dtypes gives. */
+static const struct {
+    qg_value value;
+    uint32_t codes;
+    uint32_t values;
+} pinned_floats[] = {
+    {QG_E4M3, 0x10F906A3u, 0x78159CC5u},
+    {QG_E5M2, 0x1F30F933u, 0xFBFEA3C5u},
+    {QG_E2M1, 0x709C354Bu, 0x81EBC945u},
+};

@@ -41,14 +41,15 @@ typedef struct test {
 
 /* Each ends with a zeroed row. */
 extern const test contract_tests[], hazard_tests[], api_tests[], weights_tests[], native_tests[],
-    gguf_tests[], reference_tests[];
+    gguf_tests[], reference_tests[], quantize_tests[];
 
 #define assert_ok(call) check_status(call, QG_OK, "", __FILE__, __LINE__)
 /* The message must hold `words`. */
 #define assert_fails(call, status, words) check_status(call, status, words, __FILE__, __LINE__)
 void check_status(qg_status got, qg_status wanted, const char *words, const char *file, int line);
 
-#define assert_exactly(got, wanted) check_exactly((double)(got), (double)(wanted), __FILE__, __LINE__)
+#define assert_exactly(got, wanted)                                                                \
+    check_exactly((double)(got), (double)(wanted), __FILE__, __LINE__)
 void check_exactly(double got, double wanted, const char *file, int line);
 
 void assert_verdict(verdict v, const char *where);

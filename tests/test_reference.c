@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "harness/reference_symmetric.h"
 #include "pinned.h"
 #include "suite.h"
 
@@ -79,7 +80,32 @@ static void q8_1_rounds_ties_away_from_zero(void **state)
     assert_memory_equal(block, ((uint8_t[36]){[33] = 0x7E, [35] = 0x7E}), 36);
 }
 
+static void small_floats_match_ml_dtypes(void **state)
+{
+    static uint8_t codes[65536];
+    float values[256];
+
+    (void)state;
+    for (size_t i = 0; i < COUNT(pinned_floats); i++) {
+        qg_value type = pinned_floats[i].value;
+        size_t count = 0;
+        for (uint32_t bits = 0; bits < 65536; bits++) {
+            float x = (float)get_element(QG_F16, &bits, 0);
+            if (!isnan(x))
+                codes[count++] = (uint8_t)reference_code(type, x, 1);
+        }
+        assert_int_equal(hash(codes, count), pinned_floats[i].codes);
+        count = 0;
+        for (uint32_t code = 0; code < (type == QG_E2M1 ? 16 : 256); code++) {
+            values[count] = (float)reference_code_value(type, code);
+            count += !isnan(values[count]);
+        }
+        assert_int_equal(hash(values, 4 * count), pinned_floats[i].values);
+    }
+}
+
 const test reference_tests[] = {
+    TEST(small_floats_match_ml_dtypes, ONCE),
     TEST(decoders_match_the_gguf_package, ONCE),
     TEST(sixteen_bit_floats_round_to_even, ONCE),
     TEST(q8_1_rounds_ties_away_from_zero, ONCE),

@@ -7,7 +7,7 @@
 static void assert_reads_back(const matrix *m, const qg_weights *weights)
 {
     const qg_weights_params *p = &m->params;
-    size_t group_bytes = 2 * matrix_groups(m) * p->rows;
+    size_t group_bytes = matrix_scale_bytes(m);
     void *data = allocate(p->bytes, 1);
     void *scales = p->scales ? allocate(group_bytes, 1) : NULL;
     void *zeros = p->zeros ? allocate(group_bytes, 1) : NULL;
@@ -34,7 +34,9 @@ static void every_format_reads_back_byte_for_byte(void **state)
             continue;
         matrix m = matrix_random(s->types[0], s->rows, s->cols, s->options, &(random_source){SEED});
         device_matrix placed = {0};
-        random_fill(&(random_source){SEED}, (void *)m.params.data, m.params.bytes); /* NaN too */
+        if (s->types[0] != QG_SYMMETRIC) /* whose padding is zero */
+            random_fill(&(random_source){SEED}, (void *)m.params.data,
+                        m.params.bytes); /* NaN too */
         assert_ok(matrix_upload(&m, ((target *)*state)->device, &placed));
         assert_reads_back(&m, placed.weights);
         matrix_unload(&placed);

@@ -20,7 +20,7 @@ typedef struct cpu_state {
 
 typedef struct cpu_kernel {
     qg_cpu_kernel *run;
-    uint32_t layout;
+    qg_kernel_spec spec;
 } cpu_kernel;
 
 static qg_status cpu_count(uint32_t *devices)
@@ -138,14 +138,15 @@ static qg_status cpu_finish(void *state, void *stream)
 static qg_status cpu_build(void *state, const qg_kernel_spec *spec, void **kernel)
 {
     (void)state;
+    /* The table lists the better layers first. */
     for (const qg_cpu_entry *entry = qg_cpu_kernels; entry->name; entry++) {
-        if (entry->features != spec->features || strcmp(entry->name, spec->name) != 0 ||
+        if ((entry->features & ~spec->features) != 0 || strcmp(entry->name, spec->name) != 0 ||
             strcmp(entry->decoder, spec->decoder ? spec->decoder : "") != 0)
             continue;
         cpu_kernel *found = malloc(sizeof *found);
         if (!found)
             return QG_OUT_OF_HOST_MEMORY();
-        *found = (cpu_kernel){entry->run, spec->constants[C_LAYOUT]};
+        *found = (cpu_kernel){entry->run, *spec};
         *kernel = found;
         return QG_OK;
     }
@@ -162,9 +163,8 @@ static void cpu_discard(void *state, void *kernel)
 static void share_launch(const qg_launch *launch, uint32_t threads)
 {
     const cpu_kernel *kernel = launch->kernel;
-    qg_cpu_args args = {.params = launch->params, .layout = kernel->layout};
-    uint64_t chunks =
-        QG_MIN(launch->groups, threads * QG_MAX(launch->threads, 1));
+    qg_cpu_args args = {.params = launch->params, .constants = kernel->spec.constants};
+    uint64_t chunks = QG_MIN(launch->groups, threads * QG_MAX(launch->threads, 1));
 
     for (size_t slot = 0; slot < SLOT_COUNT; slot++)
         args.slots[slot] = host_address(launch->slots[slot]);

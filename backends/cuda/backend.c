@@ -260,14 +260,16 @@ static void cuda_discard(void *state, void *handle)
     free(kernel);
 }
 
-static qg_status load_kernel(const cuda_state *cuda, const void *cubin, cuda_kernel *kernel)
+static qg_status load_kernel(const cuda_state *cuda, const qg_kernel_spec *spec, const void *cubin,
+                             cuda_kernel *kernel)
 {
     QG_TRY(CUDA(cuModuleLoadData, &kernel->module, cubin));
     QG_TRY(CUDA(cuModuleGetFunction, &kernel->function, kernel->module, "entry"));
     QG_TRY(CUDA(cuFuncSetAttribute, kernel->function, CUDA_FUNCTION_DYNAMIC_SHARED_BYTES,
                 (int)cuda->traits.shared_bytes));
-    /* Kernels overlap on a multiprocessor only if they split its L1 cache the same way. */
-    if (cuda->traits.features & QG_HAS_OVERLAP)
+    /* Kernels overlap on a multiprocessor only if they split its L1 cache the same way. Those with
+     * a mode stream through memory, and need the cache more than the overlap. */
+    if ((cuda->traits.features & QG_HAS_OVERLAP) && spec->constants[C_MODE] == 0)
         QG_TRY(CUDA(cuFuncSetAttribute, kernel->function, CUDA_FUNCTION_SHARED_CARVEOUT, 100));
     return QG_OK;
 }
@@ -279,8 +281,8 @@ static qg_status cuda_build(void *state, const qg_kernel_spec *spec, void **hand
 
     QG_TRY(qg_nvrtc_build(&cuda->nvrtc, spec, &cubin));
     cuda_kernel *kernel = calloc(1, sizeof *kernel);
-    qg_status status =
-        kernel ? IN_CONTEXT(cuda, load_kernel(cuda, cubin.data, kernel)) : QG_OUT_OF_HOST_MEMORY();
+    qg_status status = kernel ? IN_CONTEXT(cuda, load_kernel(cuda, spec, cubin.data, kernel))
+                              : QG_OUT_OF_HOST_MEMORY();
     free(cubin.data);
     if (status == QG_OK)
         *handle = kernel;

@@ -3,6 +3,10 @@
 #define LANES 8u
 #define Q8_TOKENS 4u /* tokens whose sums stay in registers */
 #define FLOAT_TOKENS 4u
+#define real_min(a, b) ((real)_mm256_min_ps(a, b))
+#define real_max(a, b) ((real)_mm256_max_ps(a, b))
+#define larger(a, b) ((word)_mm256_max_epu32((__m256i)(a), (__m256i)(b)))
+#define smaller(a, b) ((word)_mm256_min_epu32((__m256i)(a), (__m256i)(b)))
 #include "cpu/vector.h"
 
 #define multiply_add(a, b, c) ((real)_mm256_fmadd_ps(a, b, c))
@@ -18,6 +22,11 @@ FN __m128i low_halves(word value)
 {
     __m256i masked = (__m256i)(value & 0xFFFFu);
     return _mm_packus_epi32(_mm256_castsi256_si128(masked), _mm256_extracti128_si256(masked, 1));
+}
+
+FN real load_f16(const void *source)
+{
+    return _mm256_cvtph_ps(_mm_loadu_si128(source));
 }
 
 FN void store_halves(void *target, word value)
@@ -36,10 +45,8 @@ FN real half_value(word bits, uint index)
     return _mm256_cvtph_ps(low_halves(bits >> (16 * index)));
 }
 
-FN word lookup8(word indices, uint low, uint high)
-{
-    return (word)_mm256_shuffle_epi8((__m256i)(word){low, high, 0, 0, low, high}, (__m256i)indices);
-}
+#define shuffle_bytes(table, codes) ((word)_mm256_shuffle_epi8((__m256i)(table), (__m256i)(codes)))
+#include "cpu/lookup.h"
 
 #define LANE_NUMBERS ((word){0, 1, 2, 3, 4, 5, 6, 7})
 

@@ -3,6 +3,14 @@
 #define LANES 16u
 #define Q8_TOKENS 4u /* tokens whose sums stay in registers */
 #define FLOAT_TOKENS 8u
+#define real_min(a, b) ((real)_mm512_min_ps(a, b))
+#define real_max(a, b) ((real)_mm512_max_ps(a, b))
+#define larger(a, b) ((word)_mm512_max_epu32((__m512i)(a), (__m512i)(b)))
+#define smaller(a, b) ((word)_mm512_min_epu32((__m512i)(a), (__m512i)(b)))
+#define pick_less(a, b, if_less, otherwise)                                                        \
+    ((word)_mm512_mask_mov_epi32((__m512i)(otherwise),                                             \
+                                 _mm512_cmplt_epu32_mask((__m512i)(a), (__m512i)(b)),              \
+                                 (__m512i)(if_less)))
 #include "cpu/vector.h"
 
 #define multiply_add(a, b, c) ((real)_mm512_fmadd_ps(a, b, c))
@@ -12,6 +20,11 @@
 FN word load_halves(const void *source)
 {
     return (word)_mm512_cvtepu16_epi32(_mm256_loadu_si256(source));
+}
+
+FN real load_f16(const void *source)
+{
+    return _mm512_cvtph_ps(_mm256_loadu_si256(source));
 }
 
 FN void store_halves(void *target, word value)
@@ -29,11 +42,8 @@ FN real half_value(word bits, uint index)
     return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)(bits >> (16 * index))));
 }
 
-FN word lookup8(word indices, uint low, uint high)
-{
-    return (word)_mm512_shuffle_epi8(_mm512_set4_epi32(0, 0, (int)high, (int)low),
-                                     (__m512i)indices);
-}
+#define shuffle_bytes(table, codes) ((word)_mm512_shuffle_epi8((__m512i)(table), (__m512i)(codes)))
+#include "cpu/lookup.h"
 
 #define LANE_NUMBERS ((word){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
 

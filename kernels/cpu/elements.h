@@ -7,8 +7,18 @@
 FN word load_short(const char *source, size_t bytes)
 {
     word value = {0};
-    memcpy(&value, source, bytes);
+    if (bytes == 4) /* one scale, often enough to matter */
+        memcpy(&value, source, 4);
+    else
+        memcpy(&value, source, bytes);
     return value;
+}
+
+FN real load_vector(const void *source, uint type)
+{
+    return type == ELEMENT_F32   ? as_real(load_word(source))
+           : type == ELEMENT_F16 ? load_f16(source)
+                                 : bfloat_value(load_halves(source), 0);
 }
 
 /* Elements `first` onwards of an array of `count`. Those past its end are 0. */
@@ -22,7 +32,7 @@ FN real load_elements(const char *array, uint type, uint first, uint count)
     else if (first < count)
         spare = load_short(array + (size_t)first * ELEMENT_BYTES(type),
                            (size_t)(count - first) * ELEMENT_BYTES(type));
-    return type == ELEMENT_F32 ? as_real(load_word(source)) : widen(load_halves(source), 0, type);
+    return load_vector(source, type);
 }
 
 FN void store_elements(char *array, uint type, uint first, uint count, real values)
@@ -39,10 +49,36 @@ FN void store_elements(char *array, uint type, uint first, uint count, real valu
         memcpy(at, &spare, (size_t)(count - first) * ELEMENT_BYTES(type));
 }
 
+/* The low 1, 2 or 4 bytes. */
+FN void put_bytes(char *target, uint value, uint bytes)
+{
+    if (bytes == 4)
+        memcpy(target, &value, 4);
+    else if (bytes == 2)
+        memcpy(target, &value, 2);
+    else
+        *target = (char)value;
+}
+
 /* Lanes 0, 2, 4... (or 1, 3, 5...) of a, then of b. */
 FN word alternate_lanes(word a, word b, uint odd)
 {
     return pick_lanes(a, b, LANE_NUMBERS * 2 + odd);
+}
+
+FN void transpose(word square[LANES])
+{
+    UNROLL
+    for (uint round = 1; round < LANES; round *= 2) {
+        word dealt[LANES];
+        UNROLL
+        for (size_t i = 0; i < LANES; i++)
+            dealt[i] =
+                alternate_lanes(square[2 * i % LANES], square[2 * i % LANES + 1], 2 * i / LANES);
+        UNROLL
+        for (uint i = 0; i < LANES; i++)
+            square[i] = dealt[i];
+    }
 }
 
 #endif

@@ -9,21 +9,6 @@ FN word load_bounded(const char *line, size_t at, size_t line_bytes, size_t byte
     return at < line_bytes ? load_short(line + at, line_bytes - at) : splat_word(0);
 }
 
-FN void transpose(word square[LANES])
-{
-    UNROLL
-    for (uint round = 1; round < LANES; round *= 2) {
-        word dealt[LANES];
-        UNROLL
-        for (size_t i = 0; i < LANES; i++)
-            dealt[i] =
-                alternate_lanes(square[2 * i % LANES], square[2 * i % LANES + 1], 2 * i / LANES);
-        UNROLL
-        for (uint i = 0; i < LANES; i++)
-            square[i] = dealt[i];
-    }
-}
-
 static void tile_from_rows(const qg_cpu_args *args, const char *matrix, uint first_row,
                            size_t index, word tile[BLOCK_WORDS])
 {

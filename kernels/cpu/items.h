@@ -21,9 +21,10 @@ static void run_passes(const precision *plan, pass *p, size_t ahead, item *it)
 {
     uint passes = DIVIDE_UP(it->tokens, plan->most_tokens);
 
-    p->upcoming_step = SUB_BYTES / passes;
+    p->upcoming_step = block_words(p->tiles[0]) * sizeof(word) / SUBS / passes;
     for (uint tile = 0; tile < ITEM_TILES; tile++)
-        p->upcoming[tile] = (const char *)p->tiles[tile] + (passes > 1 ? ahead : PREFETCH_NEAR);
+        p->upcoming[tile] =
+            (const char *)p->tiles[tile].words + (passes > 1 ? ahead : PREFETCH_NEAR);
     for (uint token = 0; token < it->tokens;) {
         uint count = fewer(it->tokens - token, plan->most_tokens);
         while (!plan->passes[count])
@@ -45,13 +46,13 @@ static void multiply_item(const qg_cpu_args *args, const precision *plan, item *
 
     memset(it->totals, 0, it->tokens * sizeof it->totals[0]);
 #ifdef DENSE_BYTES
-    if (args->layout != LAYOUT_PACKED) {
+    if (args->constants[C_LAYOUT] != LAYOUT_PACKED) {
         word tiles[ITEM_TILES][BLOCK_WORDS];
         for (size_t index = 0; index < blocks; index++) {
             for (uint tile = 0; tile < ITEM_TILES; tile++) {
-                (args->layout == LAYOUT_ROWS ? tile_from_rows : tile_from_columns)(
+                (args->constants[C_LAYOUT] == LAYOUT_ROWS ? tile_from_rows : tile_from_columns)(
                     args, matrices[tile], it->rows[tile], index, tiles[tile]);
-                p.tiles[tile] = tiles[tile];
+                p.tiles[tile].words = tiles[tile];
             }
             p.staged = staged + index * plan->block_bytes;
             p.blocks = 1;
@@ -60,13 +61,13 @@ static void multiply_item(const qg_cpu_args *args, const precision *plan, item *
         return;
     }
 #endif
-    size_t tile_row_words = (size_t)blocks * BLOCK_WORDS;
     for (uint tile = 0; tile < ITEM_TILES; tile++) {
         size_t tile_row = fewer(it->rows[tile], PARAM(P_ROWS) - 1) / LANES;
-        p.tiles[tile] = (block)matrices[tile] + tile_row * tile_row_words;
+        p.tiles[tile] = later_block(
+            (block){(const word *)matrices[tile], args->constants[C_SCALING]}, tile_row * blocks);
     }
     p.staged = staged;
-    run_passes(plan, &p, tile_row_words * sizeof(word), it);
+    run_passes(plan, &p, blocks * block_words(p.tiles[0]) * sizeof(word), it);
 }
 
 static void find_factors(const qg_cpu_args *args, const precision *plan, const item *it,

@@ -9,7 +9,7 @@
 typedef struct qg_cpu_args {
     char *slots[SLOT_COUNT];
     const uint32_t *params;
-    uint32_t layout; /* of the weights */
+    const uint32_t *constants;
 } qg_cpu_args;
 
 typedef void qg_cpu_kernel(const qg_cpu_args *args, uint32_t first, uint32_t end);
@@ -31,6 +31,22 @@ typedef struct qg_cpu_staged_float {
 /* A product's work item is two tiles of rows by a range of tokens. */
 #define QG_CPU_ITEM_TILES 2u
 #define QG_CPU_ITEM_TOKENS 64u
+
+#define QG_HOST_SHARED_QUADS 1024u
+
+static inline void qg_cpu_raise(uint32_t *maximum,
+                                uint32_t value) /* NOLINT(readability-non-const-parameter) */
+{
+    uint32_t seen = __atomic_load_n(maximum, __ATOMIC_RELAXED);
+
+    while (value > seen && !__atomic_compare_exchange_n(maximum, &seen, value, 1, __ATOMIC_RELAXED,
+                                                        __ATOMIC_RELAXED))
+        ;
+}
+
+/* The block encoder's work item is this many blocks; the vector quantizer's, this many columns. */
+#define QG_CPU_ENCODE_BLOCKS 16u
+#define QG_CPU_QUANTIZE_COLS 8192u
 
 /* A scan's work item. */
 #define QG_CPU_SCAN_QUADS 4096u

@@ -3,14 +3,19 @@
 #define Q8_TOKENS 2u /* tokens whose sums stay in registers */
 #define FLOAT_TOKENS 4u
 #include "cpu/vector.h"
+#include "prelude/half.h"
 #include "prelude/lookup.h"
+
+/* This layer is for correctness, and unrolling it would double the library. */
+#undef UNROLL
+#define UNROLL
 
 typedef uint16_t unsigned_pairs __attribute__((vector_size(4 * LANES)));
 typedef int16_t signed_pairs __attribute__((vector_size(4 * LANES)));
 typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
 
+#define HAS_NO_FMA
 #define multiply_add(a, b, c) ((a) * (b) + (c)) /* a fused one would be a library call */
-#define half_weight half_value
 
 FN real square_root(real value)
 {
@@ -26,6 +31,8 @@ FN word load_halves(const void *source)
     return __builtin_convertvector(value, word);
 }
 
+#define load_f16(source) half_value(load_halves(source), 0)
+
 FN void store_halves(void *target, word value)
 {
     halves narrowed = __builtin_convertvector(value, halves);
@@ -36,17 +43,6 @@ FN void store_bytes(void *target, word value)
 {
     for (uint i = 0; i < LANES; i++)
         ((uint8_t *)target)[i] = (uint8_t)value[i];
-}
-
-FN real half_value(word bits, uint index)
-{
-    word part = bits >> (16 * index);
-    word magnitude = part & 0x7FFFu;
-    word subnormal = as_word(integer_value(magnitude) * 0x1p-24f);
-    word normal = (magnitude << 13) + pick_less(magnitude, splat_word(0x7C00),
-                                                splat_word(0x38000000), splat_word(0x70000000));
-    return as_real(pick_less(magnitude, splat_word(0x400), subnormal, normal) | (part & 0x8000u)
-                                                                                    << 16);
 }
 
 #define LANE_NUMBERS ((word){0, 1, 2, 3})

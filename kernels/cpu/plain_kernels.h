@@ -1,3 +1,6 @@
 /* The CPU kernels that read no weights, built once for each vector layer. */
 #include "cpu/scan.h"
 #include "cpu/staging.h"
+#include "math/symmetric.h"
+#include "cpu/encode.h"
+#include "cpu/quantize.h"

@@ -1,13 +1,17 @@
 /* The CPU products, built once for each format and vector layer. A tile is one block of LANES rows,
  * a vector for each word, and a row of tiles is consecutive. A work item takes two rows of tiles,
- * one from each half of the matrix or from each matrix of a gated product, through a range of tokens.
- * Successive items thus read two unbroken streams.
+ * one from each half of the matrix or from each matrix of a gated product, through a range of
+ * tokens. Successive items thus read two unbroken streams.
  *
  * A row's sum runs over its columns in order, whatever the batch and the thread count. */
 #include "cpu/elements.h"
 #include "math/activation.h"
 
-typedef const word *block;
+typedef struct block {
+    const word *words;
+    uint scaling;
+} block;
+#define BLOCK_SCALING (b.scaling)
 #include "formats/parts/decoder.h"
 
 #define ITEM_TILES QG_CPU_ITEM_TILES
@@ -16,7 +20,18 @@ typedef const word *block;
 
 FN word word_at(block b, uint index)
 {
-    return b[index];
+    return b.words[index];
+}
+
+FN size_t block_words(block b)
+{
+    (void)b;
+    return BLOCK_WORDS;
+}
+
+FN block later_block(block b, size_t count)
+{
+    return (block){b.words + count * block_words(b), b.scaling};
 }
 
 typedef real item_sums[MOST_TOKENS][ITEM_TILES];
@@ -31,15 +46,16 @@ typedef struct pass {
     uint blocks;
 } pass;
 
-#define SUB_BYTES (BLOCK_WORDS * sizeof(word) / SUBS)
+#define MOST_SUB_BYTES (block_words((block){NULL, SCALING(SCALE_F32, 3)}) * sizeof(word) / SUBS)
 
 FN void prefetch_upcoming(const pass *p, size_t sub_index, uint tokens)
 {
     UNROLL
     for (uint tile = 0; tile < ITEM_TILES; tile++) {
         const char *first = p->upcoming[tile] + sub_index * p->upcoming_step;
+        const size_t bytes = MOST_SUB_BYTES;
         UNROLL
-        for (size_t at = 0; at < SUB_BYTES; at += 64) {
+        for (size_t at = 0; at < bytes; at += 64) {
             if (tokens < 4)
                 __builtin_prefetch(first + at, 0, 3);
             else /* it may be a whole item early, and must not crowd the first-level cache */
@@ -48,7 +64,7 @@ FN void prefetch_upcoming(const pass *p, size_t sub_index, uint tokens)
     }
 }
 
-#ifndef DENSE_BYTES
+#ifdef HAS_QUANTS
 FN void multiply_piece_q8(const pass *p, size_t index, uint piece, uint tokens, item_sums sums)
 {
     uint sub = piece / SUB_SCALES;
@@ -70,7 +86,7 @@ FN void multiply_piece_q8(const pass *p, size_t index, uint piece, uint tokens, 
         word quants[ITEM_TILES];
         UNROLL
         for (uint tile = 0; tile < ITEM_TILES; tile++)
-            quants[tile] = block_quants(p->tiles[tile] + index * BLOCK_WORDS, sub, at % 8);
+            quants[tile] = block_quants(later_block(p->tiles[tile], index), sub, at % 8);
         UNROLL
         for (uint token = 0; token < tokens; token++) {
             word codes = splat_word(staged[token]->codes[at]);
@@ -81,7 +97,7 @@ FN void multiply_piece_q8(const pass *p, size_t index, uint piece, uint tokens, 
     }
     UNROLL
     for (uint tile = 0; tile < ITEM_TILES; tile++) {
-        block b = p->tiles[tile] + index * BLOCK_WORDS;
+        block b = later_block(p->tiles[tile], index);
         real scale = block_scale(b, piece);
         UNROLL
         for (uint token = 0; token < tokens; token++) {
@@ -115,7 +131,7 @@ FN void multiply_block_float(const pass *p, size_t index, uint tokens, item_sums
             real weights[ITEM_TILES];
             UNROLL
             for (uint tile = 0; tile < ITEM_TILES; tile++)
-                weights[tile] = block_value(p->tiles[tile] + index * BLOCK_WORDS, sub, col);
+                weights[tile] = block_value(later_block(p->tiles[tile], index), sub, col);
             UNROLL
             for (uint token = 0; token < tokens; token++) {
                 const float *values = (const float *)(p->staged + token * p->token_bytes) +
@@ -174,7 +190,7 @@ void KERNEL_NAME(product_float)(const qg_cpu_args *args, uint first, uint end)
     run_items(args, &plan, first, end);
 }
 
-#ifndef DENSE_BYTES
+#ifdef HAS_QUANTS
 DEFINE_PASS(q8, 1, Q8_TOKENS)
 DEFINE_PASS(q8, 2, Q8_TOKENS)
 DEFINE_PASS(q8, 3, Q8_TOKENS)

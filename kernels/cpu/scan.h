@@ -1,4 +1,5 @@
 /* Kernel: reads P_COLS quads and nothing more, which is the floor under any product of that size.
+ * Where P_Y_TYPE is set it copies them.
  */
 
 #define SCAN_STREAMS 4u /* one stream leaves a core's memory bandwidth unused */
@@ -10,6 +11,10 @@ void KERNEL_NAME(scan)(const qg_cpu_args *args, uint first, uint end)
     size_t stream_bytes = bytes / SCAN_STREAMS / sizeof(word) * sizeof(word);
     word seen = {0};
 
+    if (PARAM(P_Y_TYPE) != ELEMENT_NONE) {
+        memcpy(args->slots[SLOT_Y] + begin, args->slots[SLOT_X] + begin, bytes);
+        return;
+    }
     for (size_t at = 0; at < stream_bytes; at += sizeof(word)) {
         UNROLL
         for (size_t stream = 0; stream < SCAN_STREAMS; stream++) {

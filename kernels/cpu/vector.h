@@ -13,7 +13,9 @@ typedef int32_t integer __attribute__((vector_size(4 * LANES)));
 typedef float real __attribute__((vector_size(4 * LANES)));
 
 #define FN static inline __attribute__((always_inline))
+#define OUT
 #define EXACT
+#define ROLLED _Pragma("GCC unroll 1")
 #define UNROLL _Pragma("GCC unroll 32")
 #define PARAM(index) (args->params[index])
 
@@ -22,6 +24,7 @@ typedef float real __attribute__((vector_size(4 * LANES)));
 #define to_real(scalar) ((float)(scalar))
 #define exact_divide(a, b) ((a) / (b))
 #define quick_divide exact_divide
+#define exact_multiply(a, b) ((a) * (b))
 
 FN word splat_word(uint value)
 {
@@ -33,11 +36,36 @@ FN real splat_real(float value)
     return value - (real){0}; /* unlike adding zero, this changes no value and so costs nothing */
 }
 
-FN word pick_less(word a, word b, word if_less, word otherwise)
+FN word blend(integer mask, word if_set, word otherwise)
 {
-    word mask = (word)(a < b);
-    return (if_less & mask) | (otherwise & ~mask);
+    return (if_set & (word)mask) | (otherwise & ~(word)mask);
 }
+
+/* A layer may have single instructions for these. */
+#ifndef pick_less
+#define pick_less(a, b, if_less, otherwise) blend((a) < (b), if_less, otherwise)
+#endif
+#ifndef real_min
+FN real real_min(real a, real b)
+{
+    return as_real(blend(a < b, as_word(a), as_word(b)));
+}
+
+FN real real_max(real a, real b)
+{
+    return as_real(blend(a > b, as_word(a), as_word(b)));
+}
+
+FN word larger(word a, word b)
+{
+    return pick_less(a, b, b, a);
+}
+
+FN word smaller(word a, word b)
+{
+    return pick_less(a, b, a, b);
+}
+#endif
 
 FN real integer_value(word value)
 {

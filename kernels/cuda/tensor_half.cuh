@@ -34,6 +34,8 @@ FN word weight_pair(block row, uint step, uint pair)
 {
 #ifdef DENSE_BYTES
     return word_at(row, 8u * step + 2u * LANE_PART + pair);
+#elif defined(HAS_HALVES)
+    return block_halves(row, step / 2u, 4u * (step % 2u) + LANE_PART, pair);
 #else
     /* 0x64 above a byte makes the F16 number 1024 + byte. */
     word quants = block_quants(row, step / 2u, 4u * (step % 2u) + LANE_PART);

@@ -9,6 +9,16 @@
 #define FLOAT_ORIGIN 0x4B400000u
 #define SUM_GAIN SIGNED_GAIN
 
+/* That takes a scale of at most 22 significant bits, which only an F32 one exceeds. */
+FN real narrowed(real scale)
+{
+#ifdef SCALE_TYPE
+    if (SCALE_TYPE == SCALE_F32)
+        return as_real(as_word(scale) & ~3u);
+#endif
+    return scale;
+}
+
 FN void multiply_tiles(const operands &in, warp_sums sums)
 {
     word codes[GROUPS][4]; /* of two sub-blocks */
@@ -32,7 +42,7 @@ FN void multiply_tiles(const operands &in, warp_sums sums)
                                      4u * ((first_quad + i / 2u) % 2u) + LANE_PART);
             UNROLL
             for (uint lower = 0u; lower < 2u; lower++)
-                scales[lower] = block_scale(in.row(tile, lower), piece);
+                scales[lower] = narrowed(block_scale(in.row(tile, lower), piece));
             UNROLL
             for (uint group = 0u; group < GROUPS; group++) {
                 word c[4];

@@ -6,20 +6,10 @@
 #define F32_NAN 0x7FC00000u
 #define F16_NAN 0x7E00u
 
+/* As integers these order NaN above infinity, where a float maximum would drop it. */
 FN word magnitude_bits(real value)
 {
     return as_word(value) & 0x7FFFFFFFu;
-}
-
-/* On magnitude_bits() these order NaN above infinity, where a float maximum would drop it. */
-FN word larger(word a, word b)
-{
-    return pick_less(a, b, b, a);
-}
-
-FN word smaller(word a, word b)
-{
-    return pick_less(a, b, a, b);
 }
 
 FN word pick_below(word a, uint limit, word if_below, word otherwise)

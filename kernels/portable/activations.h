@@ -1,5 +1,6 @@
 /* One thread's part of a sub-block of x: up to four lanes share it where they can shuffle. */
 #include "math/q8.h"
+#include "portable/usual.h"
 #include "portable/elements.h"
 
 #if !HAS_SHUFFLE
@@ -103,7 +104,7 @@ FN real load_part(context cx, uint token, uint first, OUT real values[PART_COLS]
     real gain[PART_COLS];
     real squares[PART_EIGHTS];
 
-    if (has_flag(cx, FLAG_X_ALIGNED) && first + PART_COLS <= PARAM(P_COLS)) {
+    if (USUAL != 0u || (has_flag(cx, FLAG_X_ALIGNED) && first + PART_COLS <= PARAM(P_COLS))) {
         quad x_quads[PART_WORDS];
         quad gain_quads[PART_WORDS];
         UNROLL

@@ -8,6 +8,19 @@
     ((type) == ELEMENT_F32 ? as_real(LOAD32(slot, (row_at) + to_address(index) * 4u))              \
                            : widen(LOAD16(slot, (row_at) + to_address(index) * 2u), 0u, type))
 
+/* 1, 2 or 4 bytes, aligned to as many. */
+#define LOAD_BYTES(slot, at, bytes)                                                                \
+    ((bytes) == 4u ? LOAD32(slot, at) : (bytes) == 2u ? LOAD16(slot, at) : LOAD8(slot, at))
+#define STORE_BYTES(slot, at, value, bytes)                                                        \
+    do {                                                                                           \
+        if ((bytes) == 4u)                                                                         \
+            STORE32(slot, at, value);                                                              \
+        else if ((bytes) == 2u)                                                                    \
+            STORE16(slot, at, value);                                                              \
+        else                                                                                       \
+            STORE8(slot, at, value);                                                               \
+    } while (false)
+
 FN bool has_flag(context cx, uint flag)
 {
     return (PARAM(P_FLAGS) & flag) != 0u;
@@ -26,7 +39,7 @@ FN void store_four(context cx, address row_at, uint first, uint count, real valu
 {
     uint type = PARAM(P_Y_TYPE);
 
-    if (!has_flag(cx, FLAG_Y_ALIGNED) || first + 4u > count) {
+    if (USUAL == 0u && (!has_flag(cx, FLAG_Y_ALIGNED) || first + 4u > count)) {
         ROLLED
         for (uint i = 0u; i < 4u && first + i < count; i++)
             store_y(cx, row_at, first + i,

@@ -48,7 +48,7 @@ FN void add_slices(context cx, work w, uint slices, bool is_first)
 FN void write_outputs(context cx, work w, uint totals_at, uint factors_at)
 {
     uint token_quads = TILES * w.lanes / 4u;
-    uint row_quads = has_flag(cx, FLAG_GATED) ? w.lanes / 4u : token_quads;
+    uint row_quads = w.rows / 4u;
     uint row = w.first_row + THREAD_ID % row_quads * 4u;
 
     ROLLED

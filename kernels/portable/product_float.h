@@ -7,6 +7,7 @@ STRUCT(block)
 {
     context cx;
     uint tile;
+    bool second;
     uint row;
     uint first_col;
     address at;
@@ -28,10 +29,9 @@ FN uint fetch_sub(block b, uint sub)
     UNROLL
     for (uint i = 0u; i < SUB_QUADS; i++)
         FETCHED(b.cx, b.tile * SUB_QUADS + i) =
-            LAYOUT == LAYOUT_PACKED
-                ? whole_quad(b.cx, b.tile == 1u, b.at, b.row, sub * SUB_QUADS + i)
-                : in_place_quad(b.cx, b.tile == 1u, b.row,
-                                b.first_col + sub * SUB_COLS + i * QUAD_COLS);
+            LAYOUT == LAYOUT_PACKED ? whole_quad(b.cx, b.second, b.at, b.row, sub * SUB_QUADS + i)
+                                    : in_place_quad(b.cx, b.second, b.row,
+                                                    b.first_col + sub * SUB_COLS + i * QUAD_COLS);
     return 0u;
 }
 #else
@@ -40,8 +40,8 @@ FN uint fetch_sub(block b, uint sub)
 FN word word_at(block b, uint index)
 {
     if (SPARE_WORDS != 0u)
-        return packed_word(b.cx, b.tile == 1u, b.at, b.row, index);
-    return quad_word(whole_quad(b.cx, b.tile == 1u, b.at, b.row, index / 4u), index % 4u);
+        return packed_word(b.cx, b.second, b.at, b.row, index);
+    return quad_word(whole_quad(b.cx, b.second, b.at, b.row, index / 4u), index % 4u);
 }
 #endif
 
@@ -56,6 +56,7 @@ FN void multiply_block(context cx, work w, uint block_index)
     for (uint tile = 0u; tile < TILES; tile++) {
         rows[tile].cx = cx;
         rows[tile].tile = tile;
+        rows[tile].second = is_second(cx, w, tile);
         rows[tile].row = tile_row(cx, w, tile);
         rows[tile].first_col = block_index * BLOCK_COLS;
         rows[tile].at = tile_at(cx, rows[tile].row, block_index);

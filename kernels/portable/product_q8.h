@@ -28,7 +28,8 @@ FN void fetch_block(context cx, work w, uint block_index)
         address at = tile_at(cx, row, block_index);
         UNROLL
         for (uint i = 0u; i < BLOCK_QUADS; i++)
-            FETCHED(cx, tile * BLOCK_QUADS + i) = packed_quad(cx, tile == 1u, at, row, i);
+            FETCHED(cx, tile * BLOCK_QUADS + i) =
+                packed_quad(cx, is_second(cx, w, tile), at, row, i);
     }
 }
 

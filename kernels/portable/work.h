@@ -5,6 +5,7 @@ STRUCT(work)
     uint lanes;
     uint lane;
     uint slice;
+    uint rows;      /* of y, that the work-group makes */
     uint first_row; /* of the work-group */
     uint first_token;
     uint tokens;
@@ -21,7 +22,8 @@ FN work find_work(context cx)
     w.lanes = THREADS / PARAM(P_SLICES);
     w.lane = THREAD_ID % w.lanes;
     w.slice = THREAD_ID / w.lanes;
-    w.first_row = GROUP_ID / token_groups * w.lanes * (has_flag(cx, FLAG_GATED) ? 1u : TILES);
+    w.rows = w.lanes * TILES / (has_flag(cx, FLAG_GATED) ? 2u : 1u);
+    w.first_row = GROUP_ID / token_groups * w.rows;
     w.first_token = GROUP_ID % token_groups * pitch;
     w.tokens = min(pitch, PARAM(P_TOKENS) - w.first_token);
     w.staged_at = w.slice * pitch * STAGED_QUADS;
@@ -29,12 +31,17 @@ FN work find_work(context cx)
     return w;
 }
 
-/* Tile 1 reads the second matrix: the same rows of it if gated, otherwise the next rows. Threads
- * past the last row repeat it. */
+/* Whether a thread's tile is in the second half of the work-group's. That half reads SLOT_SECOND
+ * and, in a gated product, the same rows as the first. */
+FN bool is_second(context cx, work w, uint tile)
+{
+    return TILES == 2u ? tile == 1u : has_flag(cx, FLAG_GATED) && w.lane >= w.rows;
+}
+
+/* Threads past the last row repeat it. */
 FN uint tile_row(context cx, work w, uint tile)
 {
-    uint row = w.first_row + w.lane + (has_flag(cx, FLAG_GATED) ? 0u : tile * w.lanes);
-    return min(row, PARAM(P_ROWS) - 1u);
+    return min(w.first_row + ((tile * w.lanes + w.lane) & (w.rows - 1u)), PARAM(P_ROWS) - 1u);
 }
 
 FN void store_sum(context cx, work w, uint token, uint tile, real sum)

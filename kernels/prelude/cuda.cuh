@@ -32,7 +32,8 @@ extern __shared__ __align__(128) quad shared_memory[];
 #define THREAD_ID threadIdx.x
 #define GROUP_ID blockIdx.x
 #define group_barrier() __syncthreads()
-#define PARAM(index) (cx->args->params[index])
+#define PARAM LAUNCH_PARAM
+#define LAUNCH_PARAM(index) (cx->args->params[index])
 #define FETCHED(cx, index) ((cx)->fetched[index])
 
 #define BYTES_AT(slot, at) (cx->args->slots[slot] + (at))
@@ -42,6 +43,9 @@ extern __shared__ __align__(128) quad shared_memory[];
 /* Non-coherent loads may move above await_inputs(), so only packed weights use them. */
 #define LOAD_PACKED(slot, at) __ldg((const quad *)BYTES_AT(slot, at))
 #define STORE16(slot, at, value) (*(unsigned short *)BYTES_AT(slot, at) = (value))
+#define LOAD8(slot, at) ((uint) * (const unsigned char *)BYTES_AT(slot, at))
+#define STORE8(slot, at, value) (*(unsigned char *)BYTES_AT(slot, at) = (value))
+#define RAISE32(slot, at, value) atomicMax((uint *)BYTES_AT(slot, at), value)
 #define STORE32(slot, at, value) (*(uint *)BYTES_AT(slot, at) = (value))
 #define STORE128(slot, at, value) (*(quad *)BYTES_AT(slot, at) = (value))
 #define SHARED32(index) (((uint *)shared_memory)[index])
@@ -57,6 +61,9 @@ extern __shared__ __align__(128) quad shared_memory[];
 #define multiply_add __fmaf_rn
 #define exact_divide __fdiv_rn
 #define quick_divide __fdividef
+#define exact_multiply __fmul_rn
+#define real_min fminf
+#define real_max fmaxf
 #define square_root __fsqrt_rn
 #define lane_xor(value, mask) __shfl_xor_sync(0xFFFFu << (threadIdx.x & 16u), value, mask)
 #define dot4(a, b, sum) __dp4a((int)(a), (int)(b), sum)
@@ -70,10 +77,30 @@ FN real half_value(word bits, uint index)
 #define half_weight half_value
 
 #define HAS_BYTE_PERMUTE
-#define byte_permute __byte_perm
+FN word byte_permute(word low, word high, word selectors)
+{
+    word bytes;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(selectors));
+    return bytes;
+}
+
 /* A permute has room for one constant. This one is hidden from the compiler, so that it stays in a
  * register and the selector need not be loaded into one each time. */
 #define TWO_TO_23_BITS (0x4B000000u | (gridDim.z >> 1))
+
+#if __CUDA_ARCH__ >= 890
+#define HAS_FP8
+/* Two codes, the first in the low byte. They saturate, and NaN gives 0x7F. */
+FN word fp8_pair(real first, real second, bool is_e4m3)
+{
+    unsigned short codes;
+    if (is_e4m3)
+        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(second), "f"(first));
+    else
+        asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(second), "f"(first));
+    return codes;
+}
+#endif
 
 /* With dependent launch a kernel starts once the one before it has released it. Until
  * await_inputs() it may read packed weights and nothing else, and write nothing global. One thread

@@ -17,8 +17,13 @@ FN word lookup4(word indices, uint table)
                        blend_bytes(indices, third, fourth));
 }
 
-/* Each byte of indices, 0 to 7, picks a byte of the table low:high. */
-FN word lookup8(word indices, uint low, uint high)
+/* The low or upper nibble of each byte is a sign and an index into the table low:high. Gives
+ * bias + or - that entry, where bias is a power of two above every entry. */
+FN word signed_lookup(word bytes, uint upper, uint low, uint high, uint bias)
 {
-    return blend_bytes(indices >> 2u, lookup4(indices, low), lookup4(indices, high));
+    word codes = bytes >> (4u * upper);
+    word positive =
+        blend_bytes(codes >> 2u, lookup4(codes, low), lookup4(codes, high)) + bias * 0x01010101u;
+    word negative = (codes >> 3u) & 0x01010101u;
+    return (positive ^ (negative * (2u * bias - 1u))) + negative;
 }

@@ -35,7 +35,8 @@ typedef thread_state *context;
 
 #define GROUP_ID ((uint)get_group_id(0))
 #define group_barrier() barrier(CLK_LOCAL_MEM_FENCE)
-#define PARAM(index) (cx->params[index])
+#define PARAM LAUNCH_PARAM
+#define LAUNCH_PARAM(index) (cx->params[index])
 #define FETCHED(cx, index) ((cx)->fetched[index])
 
 #define BYTES_AT(slot, at) (cx->slots[slot] + (at))
@@ -44,6 +45,9 @@ typedef thread_state *context;
 #define LOAD128(slot, at) (*(__global const quad *)BYTES_AT(slot, at))
 #define LOAD_PACKED LOAD128
 #define STORE16(slot, at, value) (*(__global ushort *)BYTES_AT(slot, at) = (ushort)(value))
+#define LOAD8(slot, at) ((uint)*BYTES_AT(slot, at))
+#define STORE8(slot, at, value) (*BYTES_AT(slot, at) = (uchar)(value))
+#define RAISE32(slot, at, value) atomic_max((__global uint *)BYTES_AT(slot, at), value)
 #define STORE32(slot, at, value) (*(__global uint *)BYTES_AT(slot, at) = (value))
 #define STORE128(slot, at, value) (*(__global quad *)BYTES_AT(slot, at) = (value))
 #define SHARED32(index) (((__local uint *)cx->shared_memory)[index])
@@ -58,6 +62,8 @@ typedef thread_state *context;
 #define make_quad(x, y, z, w) ((quad)(x, y, z, w))
 #define multiply_add fma
 #define quick_divide(a, b) ((a) / (b))
+#define real_min fmin
+#define real_max fmax
 #define square_root sqrt
 #define await_inputs()
 #define release_successor()
@@ -106,7 +112,7 @@ FN word lane_xor(word value, uint mask)
 #endif
 
 #include "prelude/scalar.h"
-#include "math/divide.h"
+#include "math/exact.h"
 
 FN void run(context cx);
 

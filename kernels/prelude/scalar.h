@@ -1,11 +1,24 @@
 /* The part of the dialect that the three GPU languages spell alike. */
 
+#define MODE (FIXED_MODE != 0u ? FIXED_MODE : PARAM(P_MODE))
+#define integer_value(value) to_real(to_int(value))
+#define larger max
+#define smaller min
 #define splat_word(value) (value)
 #define splat_real(value) (value)
 
 FN word pick_less(word a, word b, word if_less, word otherwise)
 {
     return a < b ? if_less : otherwise;
+}
+
+/* Vulkan lets a device round the product in fma(). `unknown` is any value that the compiler cannot
+ * know, so that the device works this out. */
+FN bool has_fused_multiply_add(word unknown)
+{
+    real near_one = as_real(0x3F800001u | (unknown & 2u));
+    EXACT real square = near_one * near_one;
+    return multiply_add(near_one, near_one, -square) != 0.0f;
 }
 
 FN word quad_word(quad words, uint index)
@@ -37,10 +50,15 @@ FN word low_bytes(word a, word b, word c, word d)
     return byte_permute(byte_permute(a, b, 0x40u), byte_permute(c, d, 0x40u), 0x5410u);
 }
 
-/* Each byte of indices, 0 to 7, picks a byte of the table low:high. */
-FN word lookup8(word indices, uint low, uint high)
+/* See prelude/lookup.h. A selector with its top bit set gives 0 here, as no entry is negative. */
+FN word signed_lookup(word bytes, uint upper, uint low, uint high, uint bias)
 {
-    return byte_permute(low, high, byte_permute(indices | (indices >> 4u), 0u, 0x20u));
+    word flipped = bytes ^ 0x88888888u;
+    word first =
+        bias * 0x01010101u + byte_permute(low, high, bytes) - byte_permute(low, high, flipped);
+    word last = bias * 0x01010101u + byte_permute(low, high, bytes >> 16u) -
+                byte_permute(low, high, flipped >> 16u);
+    return byte_permute(first, last, upper == 0u ? 0x6420u : 0x7531u);
 }
 #else
 FN real scaled_byte(real factor, word bytes, uint index)

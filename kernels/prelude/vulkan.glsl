@@ -22,6 +22,9 @@ layout(constant_id = C_TILES) const uint TILES = 1u;
 layout(constant_id = C_TOKENS) const uint TOKENS = 1u;
 layout(constant_id = C_LAYOUT) const uint LAYOUT = 0u;
 layout(constant_id = C_FUSED) const uint FUSED = 0u;
+layout(constant_id = C_MODE) const uint FIXED_MODE = 0u;
+layout(constant_id = C_SCALING) const uint BLOCK_SCALING = 0u;
+layout(constant_id = C_USUAL) const uint USUAL = 0u;
 #define THREADS gl_WorkGroupSize.x
 
 layout(push_constant) uniform launch_args {
@@ -38,7 +41,8 @@ shared uvec4 shared_memory[SHARED_QUADS];
 uvec4 fetched[FETCHED_QUADS];
 
 #if HAS_DOT
-/* OpSDot on packed bytes, which glslang 12 has no extension for. */
+/* OpSDot on packed bytes, which glslang 12 has no extension for. NVIDIA's driver takes twice as
+ * long over the accumulating form. */
 spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
 int packed_dot(uint a, uint b, spirv_literal int format);
 #define dot4(a, b, sum) (packed_dot(a, b, 0) + (sum))
@@ -61,23 +65,28 @@ int packed_dot(uint a, uint b, spirv_literal int format);
 #endif
 #define GROUP_ID (args.first_group + gl_WorkGroupID.x)
 #define group_barrier() barrier()
-#define PARAM(index) (args.params[index])
+#define PARAM LAUNCH_PARAM
+#define LAUNCH_PARAM(index) (args.params[index])
 #define FETCHED(cx, index) fetched[index]
 
 #define BYTE_OF(slot, byte) (((args.offsets[(slot) / 2] >> ((slot) % 2 * 16)) & 0xFFFFu) + (byte))
-#define HALF_SHIFT(slot, byte) ((BYTE_OF(slot, byte) & 2u) * 8u)
+#define PART_SHIFT(slot, byte) (BYTE_OF(slot, byte) % 4u * 8u)
 #define OUTPUT_WORD(slot, byte) words_out[slot].at[BYTE_OF(slot, byte) / 4u]
 #define LOAD32(slot, byte) words_in[slot].at[BYTE_OF(slot, byte) / 4u]
-#define LOAD16(slot, byte) ((LOAD32(slot, byte) >> HALF_SHIFT(slot, byte)) & 0xFFFFu)
+#define LOAD16(slot, byte) ((LOAD32(slot, byte) >> PART_SHIFT(slot, byte)) & 0xFFFFu)
+#define LOAD8(slot, byte) ((LOAD32(slot, byte) >> PART_SHIFT(slot, byte)) & 0xFFu)
 #define LOAD128(slot, byte) quads_in[slot].at[BYTE_OF(slot, byte) / 16u]
 /* Packed weights start their buffer, and leaving the offset out lets drivers fold addresses. */
 #define LOAD_PACKED(slot, byte) quads_in[slot].at[(byte) / 16u]
 #define STORE32(slot, byte, value) OUTPUT_WORD(slot, byte) = (value)
 #define STORE128(slot, byte, value) quads_out[slot].at[BYTE_OF(slot, byte) / 16u] = (value)
-/* 16-bit storage is optional in Vulkan, and another thread may own the word's other half. */
-#define STORE16(slot, byte, value)                                                                 \
-    (atomicAnd(OUTPUT_WORD(slot, byte), ~(0xFFFFu << HALF_SHIFT(slot, byte))),                     \
-     atomicOr(OUTPUT_WORD(slot, byte), (value) << HALF_SHIFT(slot, byte)))
+/* Narrow storage is optional in Vulkan, and other threads may own the rest of the word. */
+#define STORE_PART(slot, byte, value, mask)                                                        \
+    (atomicAnd(OUTPUT_WORD(slot, byte), ~((mask) << PART_SHIFT(slot, byte))),                      \
+     atomicOr(OUTPUT_WORD(slot, byte), ((value) & (mask)) << PART_SHIFT(slot, byte)))
+#define STORE16(slot, byte, value) STORE_PART(slot, byte, value, 0xFFFFu)
+#define STORE8(slot, byte, value) STORE_PART(slot, byte, value, 0xFFu)
+#define RAISE32(slot, byte, value) atomicMax(OUTPUT_WORD(slot, byte), value)
 #define SHARED32(index) shared_memory[(index) / 4u][(index) % 4u]
 #define SHARED128(index) shared_memory[index]
 
@@ -89,6 +98,8 @@ int packed_dot(uint a, uint b, spirv_literal int format);
 #define as_word floatBitsToUint
 #define make_quad uvec4
 #define quick_divide(a, b) ((a) / (b))
+#define real_min min
+#define real_max max
 #define square_root sqrt
 #define await_inputs()
 #define release_successor()
@@ -113,7 +124,7 @@ real half_value(word bits, uint index)
 }
 
 #include "prelude/scalar.h"
-#include "math/divide.h"
+#include "math/exact.h"
 
 void run(context cx);
 

@@ -1,6 +1,7 @@
 /* quadriga bench */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "commands.h"
 #include "harness/chain.h"
@@ -110,16 +111,14 @@ static int time_cases(bench *b, const case_list *list)
     if (b->options->json) {
         b->rows = json_array();
     } else {
-        char *description = printable(info->description);
-        printf("%s: %s, %u units\n%-26s %12s %5s %10s %8s %8s %9s\n", info->name, description,
-               info->units, "operation", "shape", "batch", "us", "GB/s", "of floor", "error");
-        free(description);
+        print_device(info);
+        printf("%-26s %12s %5s %10s %8s %8s %9s\n", "operation", "shape", "batch", "us", "GB/s",
+               "of floor", "error");
     }
     for (size_t i = 0; i < list->count && status == QG_OK; i++)
         status = time_case(b, &list->cases[i], i, list->count);
     if (b->rows)
-        print_json(json_pack("{ss so so}", "device", info->name, "description",
-                             json_text(info->description), "results", b->rows));
+        print_results(info, b->rows);
     if (status == QG_OK && b->has_mismatch)
         return complain(EXIT_MISMATCH, "a result is wrong; `quadriga check` says more");
     return complain_of(status);
@@ -132,8 +131,11 @@ int run_bench(const options *o)
                .batch_count = o->batch_count ? o->batch_count : COUNT(usual_batches)};
     qg_gguf *model = NULL;
     case_list list = {0};
-    int code = open_model(o->operands[1], &model);
 
+    if (o->operation &&
+        (strcmp(o->operation, "quantize") == 0 || strcmp(o->operation, "encode") == 0))
+        return run_quantizer_bench(o);
+    int code = open_model(o->operands[1], &model);
     if (code == 0)
         code = open_device(o, o->devices[0], &b.device);
     if (code == 0)

@@ -10,7 +10,7 @@ static int take_type(const char *name, projection_settings *s)
 {
     if (qg_type_from_name(name, &s->types[0]) != QG_OK)
         return complain(EXIT_USAGE, "--type: %s", qg_error());
-    if (!qg_type_is_weights(s->types[0]))
+    if (!qg_type_is_weights(s->types[0]) || s->types[0] == QG_SYMMETRIC)
         return complain(EXIT_USAGE, "--type: weights of type %s are not supported", name);
     s->types[1] = s->types[0];
     return 0;
@@ -21,7 +21,8 @@ static int take_operation(const char *name, projection_settings *s)
     s->gated = strcmp(name, "gated") == 0;
     s->norm = s->gated || strcmp(name, "norm") == 0;
     if (!s->norm && strcmp(name, "matmul") != 0)
-        return complain(EXIT_USAGE, "--op takes matmul, norm or gated, not '%s'", name);
+        return complain(EXIT_USAGE, "--op takes matmul, norm, gated, quantize or encode, not '%s'",
+                        name);
     return 0;
 }
 

@@ -5,6 +5,8 @@
 
 int run_devices(const options *o);
 int run_bench(const options *o);
+int run_quantizer_bench(const options *o);
+int run_quantize(const options *o);
 int run_check(const options *o);
 
 #endif

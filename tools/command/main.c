@@ -20,6 +20,15 @@ static const char usage[] =
     "    --transposed        float weights stored [columns][rows]\n"
     "    --in-place          float weights used where they lie\n"
     "    --direct            time separate calls instead of a recorded program\n"
+    "  bench --op quantize   Time the symmetric quantizer against a copy, on 8192x8192 or "
+    "--shape.\n"
+    "  bench --op encode     Time the encoder of --type.\n"
+    "\n"
+    "  quantize IN.gguf OUT.gguf\n"
+    "                      Quantize an F32, F16 or BF16 model.\n"
+    "    --type TYPE         q4_k_m (default), or one of q4_k, q5_k, q6_k, q4_0, q5_0, q5_1, q8_0, "
+    "mxfp4\n"
+    "    --force             replace OUT.gguf if it exists\n"
     "\n"
     "  check [MODEL.gguf]  Compare every device with float64 and with every other device, on the\n"
     "                      built-in cases or on each of the model's matrices.\n"
@@ -47,6 +56,7 @@ static const struct {
 } commands[] = {
     {"devices", run_devices, "dj", 0, 0, 1},
     {"bench", run_bench, "dtjsSTboPKID", 0, 1, 1},
+    {"quantize", run_quantize, "dtjTf", 2, 2, 1},
     {"check", run_check, "dtjsc", 0, 1, MOST_LISTED},
 };
 
@@ -66,7 +76,7 @@ static int dispatch(const options *o)
             return complain(EXIT_USAGE, "unexpected argument '%s'; see --help",
                             o->operands[commands[i].most_operands + 1]);
         if (o->operand_count - 1 < commands[i].least_operands)
-            return complain(EXIT_USAGE, "%s needs a file name; see --help", commands[i].name);
+            return complain(EXIT_USAGE, "%s is missing a file name; see --help", commands[i].name);
         if (o->device_count > commands[i].most_devices)
             return complain(EXIT_USAGE, "%s takes one --device", commands[i].name);
         int code = refuse_other_options(o, commands[i].allowed);

@@ -10,14 +10,23 @@
 #define MOST_THREADS 1024u
 
 static const struct option known[] = {
-    {"help", no_argument, NULL, 'h'},         {"version", no_argument, NULL, 'V'},
-    {"device", required_argument, NULL, 'd'}, {"threads", required_argument, NULL, 't'},
-    {"json", no_argument, NULL, 'j'},         {"seed", required_argument, NULL, 's'},
-    {"case", required_argument, NULL, 'c'},   {"shape", required_argument, NULL, 'S'},
-    {"type", required_argument, NULL, 'T'},   {"batch", required_argument, NULL, 'b'},
-    {"op", required_argument, NULL, 'o'},     {"precision", required_argument, NULL, 'P'},
-    {"transposed", no_argument, NULL, 'K'},   {"in-place", no_argument, NULL, 'I'},
-    {"direct", no_argument, NULL, 'D'},       {0},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {"device", required_argument, NULL, 'd'},
+    {"threads", required_argument, NULL, 't'},
+    {"json", no_argument, NULL, 'j'},
+    {"seed", required_argument, NULL, 's'},
+    {"case", required_argument, NULL, 'c'},
+    {"shape", required_argument, NULL, 'S'},
+    {"type", required_argument, NULL, 'T'},
+    {"batch", required_argument, NULL, 'b'},
+    {"op", required_argument, NULL, 'o'},
+    {"precision", required_argument, NULL, 'P'},
+    {"transposed", no_argument, NULL, 'K'},
+    {"in-place", no_argument, NULL, 'I'},
+    {"direct", no_argument, NULL, 'D'},
+    {"force", no_argument, NULL, 'f'},
+    {0},
 };
 
 static const char *option_name(int letter)
@@ -124,6 +133,7 @@ static int take_option(int letter, const char *value, options *o)
         {'V', &o->version},
         {'j', &o->json},
         {'D', &o->direct},
+        {'f', &o->force},
         {'K', &o->projection.options.transposed},
         {'I', &o->projection.options.in_place},
         {'c', .text = &o->case_name},

@@ -28,6 +28,7 @@ typedef struct options {
     size_t batch_count;
     projection_settings projection; /* its precision and options */
     bool direct;
+    bool force;
 
     char given[64]; /* a letter for each option that was */
 } options;

@@ -73,6 +73,20 @@ void print_json(json_t *document)
     json_decref(document);
 }
 
+void print_device(const qg_device_info *info)
+{
+    char *description = printable(info->description);
+
+    printf("%s: %s, %u units\n", info->name, description, info->units);
+    free(description);
+}
+
+void print_results(const qg_device_info *info, json_t *results)
+{
+    print_json(json_pack("{ss so so}", "device", info->name, "description",
+                         json_text(info->description), "results", results));
+}
+
 int complain(int code, const char *format, ...)
 {
     char message[2048];

@@ -14,6 +14,10 @@ json_t *json_text(const char *text);
 json_t *json_finite(double value); /* null otherwise */
 void print_json(json_t *document); /* and frees it */
 
+/* The heading of a table, and the document that takes its place, which frees the results. */
+void print_device(const qg_device_info *info);
+void print_results(const qg_device_info *info, json_t *results);
+
 /* A line on standard error. Returns the code. */
 int complain(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* The same for the library's last error, with the exit code that goes with its status. */

@@ -2,6 +2,7 @@
 #include "cases.h"
 
 #include "conversion.h"
+#include "symmetric.h"
 
 #define FLOAT .precision = QG_PRECISION_FLOAT
 
@@ -31,6 +32,16 @@ static const struct {
     {"int4-per-row", QG_INT4, {.group_size = 1 << 20}},
     {"int4-24", QG_INT4, {.group_size = 24}},
     {"int4-g_idx", QG_INT4, {.group_size = 128, .zeros = true, .shuffled = true}},
+    {"symmetric-q8-rows",
+     QG_SYMMETRIC,
+     {.scheme = {QG_Q8S, .store = QG_NATIVE, .block_rank = 1, .block = {QG_WHOLE_AXIS}}}},
+    {"symmetric-q4",
+     QG_SYMMETRIC,
+     {.scheme = {QG_Q4F, QG_SCALE_BF16, .packed_dim = 1, .block_rank = 2, .block = {3, 96}}}},
+    {"symmetric-mxfp4",
+     QG_SYMMETRIC,
+     {.scheme = {QG_E2M1, QG_SCALE_UE8M0, QG_PACKED_NATIVE, .block_rank = 1, .block = {32}}}},
+    {"symmetric-e4m3", QG_SYMMETRIC, {.scheme = {QG_E4M3}}},
     {"f16", QG_F16},
     {"f16-kn", QG_F16, {.transposed = true}},
     {"f16-in-place", QG_F16, {.in_place = true}},
@@ -104,6 +115,12 @@ static const named_projection projections[] = {
     {"huge-f16", {{QG_F16}, .rows = 64, .cols = 1024, .batch = 3, .fill = FILL_HUGE}},
     {"one-column-f16", {{QG_F16}, .rows = 33, .cols = 1, .batch = 2, .x_type = QG_F16}},
     {"one-column-int4", {{QG_INT4}, .rows = 5, .cols = 1, .batch = 2}},
+    {"e2m1-ue4m3",
+     {{QG_SYMMETRIC},
+      .rows = 40,
+      .cols = 320,
+      .batch = 2,
+      .options.scheme = {QG_E2M1, QG_SCALE_UE4M3, .block_rank = 1, .block = {64}}}},
     {"q8_1", {{QG_Q4_K}, .rows = 70, .cols = 1280, .batch = 5, .x_type = QG_Q8_1}},
     {"q8_1-tail",
      {{QG_Q4_K}, .rows = 70, .cols = 1280, .batch = 1, .x_type = QG_Q8_1_TAIL, .ragged = true}},
@@ -175,18 +192,6 @@ static const named_projection projections[] = {
      {{QG_Q5_0, QG_F16, QG_Q8_0}, 3, .rows = 100, .cols = 576, .batch = 10, .norm = true}},
 };
 
-static const struct {
-    const char *name;
-    conversion_settings settings;
-} conversions[] = {
-    {"f32", {QG_F32, QG_Q8_1, 7, 1056}},
-    {"f16", {QG_F16, QG_Q8_1_TAIL, 3, 96, .ragged = true}},
-    {"bf16", {QG_BF16, QG_Q8_1, 1, 32}},
-    {"extremes", {QG_F32, QG_Q8_1, 70, 1024, .extremes = true}},
-    {"extremes-f16", {QG_F16, QG_Q8_1_TAIL, 35, 1024, .extremes = true}},
-    {"extremes-bf16", {QG_BF16, QG_Q8_1_TAIL, 35, 1024, .extremes = true, .ragged = true}},
-};
-
 void add_built_in_cases(case_list *list)
 {
     for (size_t i = 0; i < COUNT(projections); i++)
@@ -202,11 +207,8 @@ void add_built_in_cases(case_list *list)
                                 format_text("%s/%s", formats[f].name, for_each_format[i].name), &s);
         }
     }
-    for (size_t i = 0; i < COUNT(conversions); i++) {
-        const conversion_settings *s = &conversions[i].settings;
-        add_case(list, format_text("to-%s/%s", qg_type_name(s->to), conversions[i].name),
-                 format_text("convert to %s", qg_type_name(s->to)), make_conversion, s, sizeof *s);
-    }
+    add_conversion_cases(list);
+    add_symmetric_cases(list);
 }
 
 void add_decode_suite(case_list *list, bool with_largest)

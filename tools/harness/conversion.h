@@ -1,7 +1,7 @@
 /* Trials of qg_convert(). */
 #ifndef TOOLS_CONVERSION_H
 #define TOOLS_CONVERSION_H
-#include "trial.h"
+#include "cases.h"
 
 typedef struct conversion_settings {
     qg_type from;
@@ -13,5 +13,6 @@ typedef struct conversion_settings {
 } conversion_settings;
 
 void make_conversion(const void *settings, uint64_t seed, trial *t);
+void add_conversion_cases(case_list *list);
 
 #endif

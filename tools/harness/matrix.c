@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "reference.h"
+#include "reference_symmetric.h"
 
 #define POOL 4096u /* large matrices draw their floats from this many, which is quick */
 
@@ -95,6 +96,22 @@ static void fill_int4(matrix *m, matrix_options options, random_source *source)
     }
 }
 
+static void fill_symmetric(qg_weights_params *p, random_source *source)
+{
+    tensor_shape shape = {2, {p->rows, p->cols}};
+    qg_scheme_layout layout = reference_layout(&p->scheme, &shape);
+    float *values = allocate(p->rows * p->cols, sizeof *values);
+
+    for (size_t i = 0; i < p->rows * p->cols; i++)
+        values[i] =
+            (float)((p->scheme.scale_type == QG_SCALE_UE4M3 ? 1 : 0.02) * random_normal(source));
+    p->bytes = layout.code_bytes;
+    p->data = allocate(layout.code_bytes, 1);
+    p->scales = allocate(layout.scale_bytes, 1);
+    reference_quantize(&p->scheme, &shape, values, NULL, (uint8_t *)p->data, (uint8_t *)p->scales);
+    free(values);
+}
+
 matrix matrix_random(qg_type type, size_t rows, size_t cols, matrix_options options,
                      random_source *source)
 {
@@ -109,6 +126,10 @@ matrix matrix_random(qg_type type, size_t rows, size_t cols, matrix_options opti
     if (type == QG_INT4) {
         m.params.group_size = options.group_size;
         fill_int4(&m, options, source);
+    } else if (type == QG_SYMMETRIC) {
+        free((void *)m.params.data);
+        m.params.scheme = options.scheme;
+        fill_symmetric(&m.params, source);
     } else {
         fill_blocks(type, (uint8_t *)m.params.data, bytes, source);
     }
@@ -131,9 +152,18 @@ void matrix_free(matrix *m)
     free((void *)m->params.g_idx);
 }
 
+size_t matrix_scale_bytes(const matrix *m)
+{
+    if (m->params.type == QG_SYMMETRIC)
+        return reference_layout(&m->params.scheme,
+                                &(tensor_shape){2, {m->params.rows, m->params.cols}})
+            .scale_bytes;
+    return 2 * matrix_groups(m) * m->params.rows;
+}
+
 size_t matrix_bytes(const matrix *m)
 {
-    return m->params.bytes + matrix_groups(m) * m->params.rows * (m->params.zeros ? 4 : 2);
+    return m->params.bytes + matrix_scale_bytes(m) * (m->params.zeros ? 2 : 1);
 }
 
 qg_status matrix_upload(const matrix *m, qg_device *device, device_matrix *placed)

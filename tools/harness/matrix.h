@@ -9,6 +9,7 @@ typedef struct matrix_options {
     bool zeros;
     bool shuffled; /* groups are named by g_idx */
     size_t group_size;
+    qg_scheme scheme;
 } matrix_options;
 
 typedef struct matrix {
@@ -25,6 +26,7 @@ void matrix_free(matrix *m);
 
 bool is_float_type(qg_type type);
 size_t matrix_groups(const matrix *m);
+size_t matrix_scale_bytes(const matrix *m);
 size_t matrix_bytes(const matrix *m); /* scales and zero points too */
 
 typedef struct device_matrix {

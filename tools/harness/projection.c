@@ -23,7 +23,8 @@ static bool is_q8(const projection_settings *s, const matrix *m)
     bool is_irregular =
         p->group_size < p->cols && (p->group_size % 32 != 0 || (p->g_idx && matrix_groups(m) > 1));
 
-    return s->precision == QG_PRECISION_Q8 && !is_float_type(p->type) && !is_irregular;
+    return s->precision == QG_PRECISION_Q8 && !is_float_type(p->type) && !is_irregular &&
+           p->scheme.value != QG_E4M3;
 }
 
 static double draw(fill kind, size_t token, size_t col, random_source *source)

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "reference_symmetric.h"
+
 double decode_float(float_format format, uint32_t bits)
 {
     int bias = (1 << (format.exponent_bits - 1)) - 1;
@@ -165,7 +167,9 @@ void reference_row(const qg_weights_params *weights, size_t row, double *values)
         size_t index =
             weights->transposed ? col * weights->rows + row : (row * weights->cols + col) / block;
         const uint8_t *bytes = (const uint8_t *)weights->data + index * block_bytes;
-        if (type == QG_INT4)
+        if (type == QG_SYMMETRIC)
+            values[col] = symmetric_weight(weights, row, col);
+        else if (type == QG_INT4)
             values[col] = int4_value(weights, row, col);
         else if (block == 1)
             values[col] = get_element(type, bytes, 0);

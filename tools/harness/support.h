@@ -8,6 +8,8 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define DIVIDE_UP(count, unit) (((count) + (unit)-1u) / (unit))
 
+#define RAW_BYTES ((qg_type)24) /* GGUF's int8, for arrays of plain bytes */
+
 #define TRY(call)                                                                                  \
     do {                                                                                           \
         qg_status tried = (call);                                                                  \

@@ -11,7 +11,9 @@ array *trial_add_array(trial *t, size_t index, qg_type type, size_t rows, size_t
                        bool is_ragged)
 {
     array *a = &t->arrays[index];
-    size_t unit = qg_type_block(type) == 1 ? qg_row_bytes(type, 1) : 4;
+    size_t unit = qg_type_block(type) == 1                  ? qg_row_bytes(type, 1)
+                  : type == QG_Q8_1 || type == QG_Q8_1_TAIL ? 4
+                                                            : 1;
 
     *a = (array){type, rows, cols, qg_row_bytes(type, cols),
                  .offset = GUARD_BYTES + (is_ragged ? unit : 0)};

@@ -26,6 +26,7 @@ typedef struct array {
 
     /* An output has either its exact bytes afterwards, or values for some of its columns. */
     uint8_t *exact;
+    bool is_opaque; /* or else only the trial's own judge knows, and devices must agree exactly */
     size_t *samples;
     size_t sample_count;
     expectation expected[2]; /* the second is optional */
@@ -40,14 +41,6 @@ typedef struct placement {
     device_matrix matrices[TRIAL_MATRICES];
     qg_view views[TRIAL_ARRAYS];
 } placement;
-
-struct trial {
-    const void *settings; /* of the operation; they outlive the trial */
-    qg_status (*enqueue)(const trial *t, const placement *placed, qg_queue *queue);
-    matrix matrices[TRIAL_MATRICES];
-    size_t matrix_count;
-    array arrays[TRIAL_ARRAYS];
-};
 
 /* Every array's bytes after a run. */
 typedef struct outcome {
@@ -64,6 +57,15 @@ typedef struct verdict {
     double got;
     double wanted;
 } verdict;
+
+struct trial {
+    const void *settings; /* of the operation; they outlive the trial */
+    qg_status (*enqueue)(const trial *t, const placement *placed, qg_queue *queue);
+    matrix matrices[TRIAL_MATRICES];
+    size_t matrix_count;
+    array arrays[TRIAL_ARRAYS];
+    verdict (*judge)(const trial *t, const outcome *result); /* optional */
+};
 
 /* All bytes start as 0xFF, which is NaN. A ragged array's rows have gaps and the least alignment.
  */

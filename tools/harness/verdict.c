@@ -93,6 +93,8 @@ static verdict check_written(const array *a, const uint8_t *bytes, size_t row)
 
 static verdict judge_array(const array *a, const uint8_t *bytes)
 {
+    if (a->is_opaque)
+        return check_guards(a, bytes);
     if (!a->samples)
         return compare_bytes(a, bytes, a->exact ? a->exact : a->data, 0, a->bytes,
                              a->exact ? "a byte is wrong" : "an input changed");
@@ -138,5 +140,9 @@ verdict trial_compare(const trial *t, const outcome *result, const outcome *othe
 
 verdict trial_judge(const trial *t, const outcome *result)
 {
-    return trial_compare(t, result, NULL);
+    verdict worst = trial_compare(t, result, NULL);
+
+    if (t->judge)
+        keep_worse(&worst, t->judge(t, result));
+    return worst;
 }

@@ -43,6 +43,7 @@ typedef enum qg_type {
     QG_MXFP4 = 39,
     QG_Q8_1_TAIL = 1000, /* 32 int8, F16 scale, F16 sum */
     QG_INT4 = 1001,      /* weights with separate scales: see qg_weights_params */
+    QG_SYMMETRIC = 1002, /* weights that qg_quantize() made: likewise */
     QG_TYPE_LIMIT = 0x7FFFFFFF
 } qg_type;
 

@@ -93,4 +93,7 @@ QG_API void qg_program_free(qg_program *program);
  * any operation that reads as much. */
 QG_API qg_status qg_scan(qg_queue *queue, qg_buffer *buffer, size_t offset, size_t bytes);
 
+/* Copies between the views' offsets, on the device, in multiples of 16 bytes. */
+QG_API qg_status qg_copy(qg_queue *queue, qg_view target, qg_view source, size_t bytes);
+
 #endif

@@ -1,7 +1,7 @@
 /* Weights and the projections through them. A matrix has `rows` outputs and `cols` inputs. */
 #ifndef QUADRIGA_MATMUL_H
 #define QUADRIGA_MATMUL_H
-#include "device.h"
+#include "quantize.h"
 
 #define QG_MAX_ROWS ((size_t)1 << 30)
 #define QG_MAX_COLS ((size_t)1 << 20)
@@ -24,6 +24,11 @@ typedef struct qg_weights_params {
     const void *zeros;    /* F16, the same shape; by default every zero is 8 */
     size_t group_size;    /* 32 by default */
     const int32_t *g_idx; /* [cols], each column's group; by default column / group_size */
+
+    /* QG_SYMMETRIC only: data and scales are contiguous outputs of qg_quantize() for [rows][cols].
+     * Values are Q8, Q4, E2M1 or E4M3. A scale covers the matrix, or some rows by whole rows or by
+     * a multiple of 32 columns. */
+    qg_scheme scheme;
 } qg_weights_params;
 
 /* Whether qg_weights_upload() takes this type. */
@@ -54,7 +59,7 @@ typedef struct qg_weights_info {
     size_t cols;
     size_t device_bytes; /* 0 for weights used in place */
     const char *variant;
-    bool takes_q8; /* false for float weights and irregular INT4 groups, which use
+    bool takes_q8; /* false for float and E4M3 weights and irregular INT4 groups, which use
                       QG_PRECISION_FLOAT */
 } qg_weights_info;
 

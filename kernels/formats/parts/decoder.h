@@ -6,10 +6,21 @@
  * block_offset(sub) if HAS_OFFSET, and block_quants(sub, i) gives the unsigned quants of columns
  * 4i to 4i + 3 of a sub-block. A scale has at most 22 significant bits, and a format has a bias or
  * an offset, not both. */
+/* A format of small floats defines HAS_HALVES, block_scale(), and block_halves() for the two F16
+ * pairs of columns 4i to 4i + 3. */
 FN word word_at(block b, uint index);
 #include "format.h"
 
-#ifndef DENSE_BYTES
+#ifdef HAS_HALVES
+#define SCALE_COLS 32u
+
+FN real block_value(block b, uint sub, uint col)
+{
+    return half_value(block_halves(b, sub, col / 4u, col / 2u % 2u), col % 2u) *
+           block_scale(b, sub);
+}
+#elif !defined(DENSE_BYTES)
+#define HAS_QUANTS
 #define SUB_SCALES (32u / SCALE_COLS)
 #define SCALE_WORDS (SCALE_COLS / 4u)
 
