@@ -5,8 +5,8 @@
 #define MOST_SHARED_BYTES (48u << 10)
 #define SHARED_STEP (8u << 10) /* where each size is another kernel to compile */
 #define UNIT_THREADS 240u      /* that keep a unit's loads in flight */
-#define CROWDED_THREADS 400u   /* a unit; from here on, larger work-groups share the staging */
-#define FUSED_UNIT_BLOCKS 16u  /* with more to stage, a launch of its own is quicker */
+#define CROWDED_THREADS 360u   /* a unit; from here on, larger work-groups share the staging */
+#define MOST_FUSED_BLOCKS 32u  /* with more to stage, a launch of its own is quicker */
 
 typedef struct geometry {
     uint32_t threads;
@@ -45,13 +45,21 @@ static uint64_t count_threads(const qg_product_shape *shape, geometry g)
     return (uint64_t)count_groups(shape, g) * g.threads;
 }
 
-/* Up to four slices even out the units' loads, unless the last round would leave many idle. */
+static bool is_crowded(const qg_product_shape *shape, geometry g)
+{
+    return count_threads(shape, g) >= (uint64_t)shape->traits->units * CROWDED_THREADS;
+}
+
+/* Up to four slices even out the units' loads, unless the last round would leave many idle. Each
+ * round waits for memory, so many rounds are a reason too. */
 static bool wants_more_slices(const qg_product_shape *shape, geometry g)
 {
     if (g.slices >= shape->blocks)
         return false;
     if (g.slices < 2 || (g.slices < 4 && (shape->blocks % 4 == 0 || shape->blocks > 12)))
         return true;
+    if (shape->blocks >= 4 * g.slices && g.tokens <= 2)
+        return !is_crowded(shape, g);
     return count_threads(shape, g) < (uint64_t)shape->traits->units * UNIT_THREADS;
 }
 
@@ -71,9 +79,10 @@ static geometry choose(const qg_product_shape *shape, uint32_t threads)
     }
     while (wants_more_slices(shape, g)) {
         geometry wider = g;
-        wider.slices *= 2;
-        if (wider.tokens > 4 && wider.slices > 4)
+        if (g.tokens > 4 && g.slices == 4)
             wider.tokens = 4;
+        if (wider.tokens == g.tokens || !is_crowded(shape, wider))
+            wider.slices *= 2;
         wider.threads = QG_MAX(threads, wider.slices * GPU_TILE_ROWS);
         if (wider.threads > (shape->tokens > 2 ? threads : most_threads) ||
             shared_bytes(shape, wider) > shared_limit(shape))
@@ -84,7 +93,7 @@ static geometry choose(const qg_product_shape *shape, uint32_t threads)
         g.tokens /= 2;
     geometry larger = g;
     larger.threads = most_threads;
-    if (count_threads(shape, g) >= (uint64_t)traits->units * CROWDED_THREADS &&
+    if (is_crowded(shape, g) && count_groups(shape, larger) >= 3 * traits->units / 2 &&
         shared_bytes(shape, larger) <= shared_limit(shape))
         g = larger;
     g.step = g.tokens > 4 && !shape->is_q8 ? 8 : g.tokens > 2 ? 4 : g.tokens;
@@ -95,9 +104,9 @@ static geometry choose(const qg_product_shape *shape, uint32_t threads)
     geometry fused = g;
     fused.threads = most_threads;
     fused.is_fused = true;
-    bool is_light = (uint64_t)count_groups(shape, fused) * shape->tokens * shape->blocks <=
-                    (uint64_t)traits->units * FUSED_UNIT_BLOCKS;
-    return shape->may_fuse && !traits->emulated && shape->tokens <= 2 && is_light &&
+    bool is_light = count_groups(shape, fused) <= traits->units &&
+                    shape->tokens * shape->blocks <= MOST_FUSED_BLOCKS;
+    return shape->may_fuse && !traits->emulated && shape->tokens <= 4 && is_light &&
                    shared_bytes(shape, fused) <= shared_limit(shape)
                ? fused
                : g;
