@@ -35,8 +35,7 @@ FN void open_ring(uint draining_warps)
         turn at = {LANE};
         asm volatile("mbarrier.init.shared.b64 [%0], %1;\n"
                      "mbarrier.init.shared.b64 [%2], %3;" ::"r"(at.barrier(FILLED)),
-                     "r"(USES_COPY_ENGINE ? 1u : 32u), "r"(at.barrier(DRAINED)),
-                     "r"(draining_warps));
+                     "r"(32u), "r"(at.barrier(DRAINED)), "r"(32u * draining_warps));
 #if USES_COPY_ENGINE
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
@@ -85,11 +84,10 @@ FN void copy_ranges(turn at, uint count, uint target, const char *source, uint q
 #endif
 }
 
+/* Each lane arrives for itself: racecheck does not follow an order that passes through one lane. */
 FN void arrive(turn at, uint which)
 {
-    __syncwarp();
-    if (LANE == 0u)
-        asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(at.barrier(which)) : "memory");
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(at.barrier(which)) : "memory");
 }
 
 /* All of the stage's copies have been started. */

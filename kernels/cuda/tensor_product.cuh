@@ -63,6 +63,7 @@ FN void multiply_rounds(context cx, const share &s, uint slice, uint tile, lane_
         arrive(at, DRAINED);
         at.advance(PARAM(P_STAGES));
     }
+    __syncwarp(); /* the sums replace weights that other lanes have read */
     UNROLL
     for (uint i = 0u; i < TILES * GROUPS * 4u; i += COLUMN_STEP) {
         uint own_tile = i / 4u / GROUPS;
