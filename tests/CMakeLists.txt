@@ -19,3 +19,10 @@ set_tests_properties(suite PROPERTIES TIMEOUT 3600 FAIL_REGULAR_EXPRESSION "Vali
 add_test_program(compile-cuda compile_cuda.c)
 add_test_program(quadriga-planted planted_fault.c ${PROJECT_SOURCE_DIR}/tools/command/main.c)
 target_link_options(quadriga-planted PRIVATE LINKER:--wrap=qg_product_q8_q4_k_plain)
+
+find_program(PYTHON python3)
+add_test(NAME command COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_command.py ${PROJECT_BINARY_DIR})
+
+add_executable(example-matmul ${PROJECT_SOURCE_DIR}/examples/matmul.c)
+target_link_libraries(example-matmul PRIVATE quadriga::quadriga)
+set_target_properties(example-matmul PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# What the scripts share. Standard output is left to the program that they run.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+install_packages() {
+    local missing=() as_root=() package
+    for package; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || as_root=(sudo)
+    echo "Installing ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}"
+} >&2
+
+# build FOLDER TARGET [CMAKE_OPTION]...
+build() {
+    local folder=$root/$1 target=$2
+    shift 2
+    install_packages gcc libc6-dev make cmake pkg-config libjansson-dev libcmocka-dev \
+        glslang-tools libvulkan-dev libvulkan-volk-dev opencl-c-headers ocl-icd-libopencl1
+    cmake -S "$root" -B "$folder" --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF "$@" >/dev/null
+    cmake --build "$folder" --target "$target" --parallel "$(nproc)"
+} >&2
