@@ -60,7 +60,7 @@ static void time_cell(match *m, const trial *t, size_t column)
     require(chain_place(&m->chain, t, &placed));
     require(chain_record(&m->chain, t, &placed, &ours.program));
     for (size_t i = 0; i < settings; i++) {
-        peer_build(m->backend, &m->weights[i % m->weight_count], t, i < m->weight_count,
+        peer_build(m->backend, &m->weights[i < m->weight_count ? i : 0], t, i < m->weight_count,
                    &graphs[i]);
         contenders[1 + i] = (contender){peer_run, &graphs[i]};
     }

@@ -16,7 +16,11 @@ typedef float real __attribute__((vector_size(4 * LANES)));
 #define OUT
 #define EXACT
 #define ROLLED _Pragma("GCC unroll 1")
+#ifdef __SANITIZE_ADDRESS__ /* unrolled and instrumented, a format takes a minute to compile */
+#define UNROLL
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 #define PARAM(index) (args->params[index])
 
 #define as_real(value) ((real)(value))
