@@ -121,7 +121,7 @@ static geometry choose(const qg_product_shape *shape)
     uint32_t tokens = shape->tokens;
     bool is_small =
         count_units(shape) * unit_tiles(shape) * DIVIDE_UP(tokens, 32) <= shape->traits->units;
-    geometry g = {.slices = choose_slices(shape), .stages = 2};
+    geometry g = {.tiles = 1, .slices = choose_slices(shape), .stages = 2};
 
     /* Wide warps decode each weight for more tokens; narrow ones give a small matrix enough warps.
      */

@@ -56,6 +56,7 @@ static bool runs_on(const qg_axis *outer, const qg_axis *inner, size_t operand)
     size_t step = elements_per_step(inner, operand);
     size_t stride = inner->strides[operand];
 
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): units and blocks are at least 1 */
     return elements_per_step(outer, operand) == 1 && inner->length % step == 0 &&
            (inner->length == step || outer->strides[operand] == inner->length / step * stride);
 }

@@ -23,6 +23,6 @@ build() {
     shift 2
     install_packages gcc libc6-dev make cmake pkg-config libjansson-dev libcmocka-dev \
         glslang-tools libvulkan-dev libvulkan-volk-dev opencl-c-headers ocl-icd-libopencl1
-    cmake -S "$root" -B "$folder" --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF "$@" >/dev/null
-    cmake --build "$folder" --target "$target" --parallel "$(nproc)"
+    cmake -S "$root" -B "$folder" --log-level=WARNING "$@" >/dev/null
+    cmake --build "$folder" --target "$target" --parallel "$(nproc)" | sed '/Built target/d'
 } >&2

@@ -1,4 +1,4 @@
-"""Writes pinned.h from the gguf and ml_dtypes packages: python tests/make_pinned.py > tests/pinned.h"""
+"""Values from the gguf and ml_dtypes packages: python tests/make_pinned.py > tests/pinned.h"""
 
 import gguf
 import ml_dtypes
@@ -43,14 +43,17 @@ def print_small_float(name: str, dtype: type) -> None:
 
 def main() -> None:
     random = np.random.default_rng(1)
-    print("/* Written by make_pinned.py: blocks, and the F32 values that the gguf package gives. */")
+    print(
+        "/* Written by make_pinned.py: blocks, and the F32 values that the gguf package gives. */"
+    )
     print('#include "harness/support.h"\n')
     print("static const struct { qg_type type; const char *hex; float first; float last;")
     print("uint32_t hash; } pinned_blocks[] = {")
     for name in FORMATS:
         print_block(name, random)
     print("};\n\n/* Hashes of what ml_dtypes gives. */")
-    print("static const struct { qg_value value; uint32_t codes; uint32_t values; } pinned_floats[] = {")
+    print("static const struct { qg_value value; uint32_t codes; uint32_t values; }")
+    print("pinned_floats[] = {")
     print_small_float("E4M3", ml_dtypes.float8_e4m3fn)
     print_small_float("E5M2", ml_dtypes.float8_e5m2)
     print_small_float("E2M1", ml_dtypes.float4_e2m1fn)

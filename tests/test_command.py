@@ -79,7 +79,7 @@ class CommandTest(unittest.TestCase):
         missing = {entry["backend"] for entry in devices if entry.get("reason")}
         self.assertEqual(missing, {"cuda", "vulkan", "opencl"})
         self.expect(run("bench", "-d", "vulkan:0", env=bare), 3, "vulkan")
-        self.assertIn("vulkan skipped", run("check", "--case", "one-block", env=bare).stdout)
+        self.assertRegex(run("check", "--case", "one-block", env=bare).stdout, "vulkan +skipped")
 
     @unittest.skipUnless(platform.machine() == "x86_64" and shutil.which("qemu-x86_64"), "no QEMU")
     def test_a_processor_without_avx_works(self) -> None:
@@ -89,7 +89,7 @@ class CommandTest(unittest.TestCase):
             self.expect(subprocess.run(arguments, capture_output=True, text=True), code)
 
     def test_check_catches_a_wrong_kernel_and_replays_it(self) -> None:
-        arguments = ["check", "-d", "cpu/plain", "--case", "q4_k/ragged", "--seed", 7, "--json"]
+        arguments = ["check", "-d", "cpu/plain", "--case", "q4_k/gated", "--seed", 7, "--json"]
         self.expect(run(*arguments), 0)
         result = run(*arguments, program="quadriga-planted")
         self.expect(result, 1)
@@ -113,7 +113,7 @@ class CommandTest(unittest.TestCase):
         self.assertIn("[2J", result.stdout)
         self.assertNotIn("\x1b", result.stdout + result.stderr)
         tensors = json.loads(self.quantize(self.output, "--force", "--json").stdout)["tensors"]
-        self.assertEqual(tensors[1]["name"], HOSTILE_NAME)
+        self.assertEqual(tensors[1]["tensor"], HOSTILE_NAME)
 
     def test_quantize_replaces_only_on_request_and_never_its_input(self) -> None:
         self.output.write_text("precious")
