@@ -52,6 +52,7 @@ static _Thread_local const uint32_t *constants;
 
 #define BYTES_AT(slot, at) (cx->args.slots[slot] + (at))
 #define LOAD_AS(type, slot, at) (*(type *)memcpy(&(type){0}, BYTES_AT(slot, at), sizeof(type)))
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a type takes none */
 #define STORE_AS(type, slot, at, value) memcpy(BYTES_AT(slot, at), (type[]){value}, sizeof(type))
 #define LOAD8(slot, at) ((uint)LOAD_AS(uint8_t, slot, at))
 #define LOAD16(slot, at) ((uint)LOAD_AS(uint16_t, slot, at))
