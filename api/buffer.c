@@ -62,12 +62,12 @@ void qg_buffer_free(qg_buffer *buffer)
     qg_destroy((qg_object *)buffer);
 }
 
-static qg_status check_range(const qg_queue *queue, const qg_buffer *buffer, size_t offset,
-                             size_t bytes, qg_binding *range)
+static qg_status check_transfer(const qg_queue *queue, const qg_buffer *buffer, size_t offset,
+                                size_t bytes, qg_binding *range)
 {
     qg_region region;
 
-    QG_REQUIRE(queue);
+    QG_TRY(qg_check_runs_now(queue));
     QG_TRY(qg_check_bytes(queue->object.device, "buffer",
                           (qg_view){(qg_buffer *)buffer, .offset = offset}, 1, bytes, 1, &region));
     *range = qg_bind_rows(&region, 0, 1);
@@ -79,8 +79,7 @@ qg_status qg_buffer_write(qg_queue *queue, qg_buffer *buffer, size_t offset, con
 {
     qg_binding range;
 
-    QG_TRY(qg_check_runs_now(queue));
-    QG_TRY(check_range(queue, buffer, offset, bytes, &range));
+    QG_TRY(check_transfer(queue, buffer, offset, bytes, &range));
     if (bytes == 0)
         return QG_OK;
     QG_REQUIRE(source);
@@ -93,8 +92,7 @@ qg_status qg_buffer_read(qg_queue *queue, const qg_buffer *buffer, size_t offset
 {
     qg_binding range;
 
-    QG_TRY(qg_check_runs_now(queue));
-    QG_TRY(check_range(queue, buffer, offset, bytes, &range));
+    QG_TRY(check_transfer(queue, buffer, offset, bytes, &range));
     if (bytes == 0)
         return QG_OK;
     QG_REQUIRE(target);

@@ -63,7 +63,7 @@ static bool wants_more_slices(const qg_product_shape *shape, geometry g)
     return count_threads(shape, g) < (uint64_t)shape->traits->units * UNIT_THREADS;
 }
 
-/* Slices grow until the device is full; then, if it is not, tokens spread over more work-groups. */
+/* Slices grow until the device is full. Past four, tokens first spread over more work-groups. */
 static geometry choose(const qg_product_shape *shape, uint32_t threads)
 {
     const qg_traits *traits = shape->traits;
