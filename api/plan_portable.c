@@ -12,21 +12,31 @@ typedef struct geometry {
     uint32_t threads;
     uint32_t tiles;
     uint32_t slices;
+    uint32_t depth; /* blocks that a thread takes in one round */
     uint32_t tokens;
     uint32_t step; /* tokens that a thread takes at once */
     bool is_fused;
+    bool has_matrices;
 } geometry;
 
-/* Shared memory: [slice][token] activations, each slice's sums, the totals, the norm's factors. */
-static uint32_t staged_bytes(const qg_product_shape *shape, geometry g)
+static uint32_t round_blocks(const qg_product_shape *shape, geometry g)
 {
-    return g.slices * g.tokens * shape->staged_bytes;
+    return QG_MIN(g.slices * g.depth, shape->blocks);
+}
+
+/* Shared memory: [block][token] activations, each subgroup's matrices, each block's sums, the
+ * totals, the norm's factors. */
+static uint32_t sums_start(const qg_product_shape *shape, geometry g)
+{
+    return round_blocks(shape, g) * g.tokens * shape->staged_bytes +
+           (g.has_matrices ? g.threads / MATRIX_LANES * MATRIX_QUADS * 16 : 0);
 }
 
 static uint32_t shared_bytes(const qg_product_shape *shape, geometry g)
 {
-    uint32_t slice_words = g.tokens * g.tiles * g.threads / g.slices;
-    return staged_bytes(shape, g) + 4 * ((g.slices + 1) * slice_words + QG_ROUND_UP(g.tokens, 4));
+    uint32_t block_words = g.tokens * g.tiles * g.threads / g.slices;
+    return sums_start(shape, g) +
+           4 * ((round_blocks(shape, g) + 1) * block_words + QG_ROUND_UP(g.tokens, 4));
 }
 
 static uint32_t shared_limit(const qg_product_shape *shape)
@@ -69,7 +79,11 @@ static geometry choose(const qg_product_shape *shape, uint32_t threads)
     const qg_traits *traits = shape->traits;
     uint32_t most_threads =
         traits->emulated || traits->max_threads < 2 * threads ? threads : 2 * threads;
-    geometry g = {.threads = threads, .tiles = 1, .slices = 1, .tokens = QG_MIN(shape->tokens, 8)};
+    geometry g = {.threads = threads,
+                  .tiles = 1,
+                  .slices = 1,
+                  .depth = 1,
+                  .tokens = QG_MIN(shape->tokens, 8)};
 
     if (!shape->is_q8 && g.tokens > 2) /* each activation that it reads then serves two rows */
         g.tiles = 2;
@@ -112,6 +126,12 @@ static geometry choose(const qg_product_shape *shape, uint32_t threads)
                : g;
 }
 
+static geometry choose_matrices(const qg_product_shape *shape)
+{
+    uint32_t tokens = shape->tokens <= 8 ? 8 : 16;
+    return (geometry){128, 1, 2, 1, tokens, tokens, .has_matrices = true};
+}
+
 static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
 {
     const qg_traits *traits = shape->traits;
@@ -123,7 +143,10 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
     launch->shared_bytes = shared_bytes(shape, g);
     launch->params[P_GROUP_TOKENS] = g.tokens;
     launch->params[P_SLICES] = g.slices;
-    launch->params[P_PARTIALS_AT] = staged_bytes(shape, g) / 16;
+    launch->params[P_PARTIALS_AT] = sums_start(shape, g) / 16;
+    launch->params[P_ROUND_BLOCKS] = round_blocks(shape, g);
+    if (g.has_matrices)
+        step->spec.name = "product_matrix";
     step->spec.constants[C_FUSED] = g.is_fused;
 
     constants[C_THREADS] = g.threads;
@@ -138,7 +161,11 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
 
 static void plan_portable(const qg_product_shape *shape, qg_step *step)
 {
-    apply(shape, choose(shape, step->launch.threads), step);
+    qg_product_shape able = *shape;
+    bool has_matrices = (step->spec.features & QG_HAS_TENSOR) && shape->is_q8 && shape->tokens > 4;
+
+    able.may_fuse &= (step->spec.features & QG_HAS_DOT) && (step->spec.features & QG_HAS_SHUFFLE);
+    apply(shape, has_matrices ? choose_matrices(shape) : choose(&able, step->launch.threads), step);
 }
 
 const qg_family qg_portable_family = {

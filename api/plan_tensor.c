@@ -6,9 +6,10 @@
 #define WANTED_WARPS 8u       /* that multiply, where a thread block has few tiles */
 #define MOST_WARPS 18u        /* with a tile each */
 #define MOST_NARROW_WARPS 10u /* up to 16 tokens, where two smaller thread blocks do better */
-#define MOST_PAIRED_WARPS 15u /* with two tiles each */
+#define MOST_PAIRED_WARPS 14u /* with two tiles each */
 #define MOST_SLICED_BYTES (40u << 10) /* of weights in a round, that more slices may lead to */
-#define RELEASE_BYTES (72u << 10)     /* of weights yet to request when the next kernel may start */
+#define RELEASE_BYTES (72u << 10)     /* of weights yet to arrive when the next kernel may start */
+#define WINDOW_BYTES (32u << 10)      /* of weights on their way to a multiprocessor */
 #define FUSED_WARP_BLOCKS 4u          /* with more to stage, a launch of its own is quicker */
 
 typedef struct geometry {
@@ -19,6 +20,8 @@ typedef struct geometry {
     uint32_t group_tokens;
     uint32_t slices;
     uint32_t stages;
+    uint32_t window;
+    uint32_t lead; /* blocks yet to arrive when the next kernel may start */
     bool is_fused;
 } geometry;
 
@@ -57,7 +60,7 @@ static shared_layout lay_out(const qg_product_shape *shape, geometry g)
     uint32_t staged = g.group_tokens * shape->staged_bytes / 16;
     shared_layout at = {.stage = g.slices * (weights + (g.is_fused ? 0 : staged))};
 
-    at.fused_at = TENSOR_MOST_STAGES + g.stages * at.stage;
+    at.fused_at = TENSOR_BARRIER_QUADS + g.stages * at.stage;
     at.factors_at = at.fused_at + (g.is_fused ? shape->blocks * staged : 0);
     at.end = at.factors_at + DIVIDE_UP(g.group_tokens, 4);
     return at;
@@ -116,6 +119,14 @@ static void choose_stages(const qg_product_shape *shape, geometry *g)
         g->stages--;
 }
 
+static void choose_pace(const qg_product_shape *shape, geometry *g)
+{
+    uint32_t block_bytes = g->group_tiles * tile_bytes(shape);
+
+    g->window = QG_MIN(DIVIDE_UP(WINDOW_BYTES, g->slices * block_bytes), g->stages);
+    g->lead = DIVIDE_UP(RELEASE_BYTES, block_bytes);
+}
+
 static geometry choose(const qg_product_shape *shape)
 {
     uint32_t tokens = shape->tokens;
@@ -136,6 +147,7 @@ static geometry choose(const qg_product_shape *shape)
     if (shared_bytes(shape, g) > shape->traits->shared_bytes)
         g.is_fused = false;
     choose_stages(shape, &g);
+    choose_pace(shape, &g);
     return g;
 }
 
@@ -144,7 +156,7 @@ static uint32_t thread_bound(geometry g)
 {
     if (g.tiles == 2)
         return 512;
-    return g.tokens <= 16 && count_warps(g) > 9 ? 1024 : 640;
+    return g.tokens <= 16 && count_warps(g) + TENSOR_HELPER_WARPS > 10 ? 1024 : 640;
 }
 
 static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
@@ -153,18 +165,15 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
     qg_launch *launch = &step->launch;
 
     launch->groups = g.row_groups * DIVIDE_UP(shape->tokens, g.group_tokens);
-    launch->threads = 32 * (count_warps(g) + 1);
+    launch->threads = 32 * (count_warps(g) + TENSOR_HELPER_WARPS);
     launch->shared_bytes = 16 * at.end;
     launch->params[P_GROUP_TILES] = g.group_tiles;
     launch->params[P_FULL_GROUPS] = (count_units(shape) - 1) % g.row_groups + 1;
     launch->params[P_GROUP_TOKENS] = g.group_tokens;
     launch->params[P_SLICES] = g.slices;
     launch->params[P_STAGES] = g.stages;
-    launch->params[P_RELEASE_BLOCKS] =
-        shape->blocks -
-        QG_MIN(DIVIDE_UP(RELEASE_BYTES * (launch->groups > shape->traits->units ? 2 : 1),
-                         g.group_tiles * tile_bytes(shape)),
-               shape->blocks);
+    launch->params[P_WINDOW] = g.window;
+    launch->params[P_RELEASE_BLOCKS] = shape->blocks - QG_MIN(g.lead, shape->blocks);
     launch->params[P_STAGE_QUADS] = at.stage;
     launch->params[P_FUSED_AT] = at.fused_at;
     launch->params[P_PARTIALS_AT] = at.factors_at;

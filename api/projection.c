@@ -11,7 +11,7 @@ typedef struct chunk {
     const qg_projection_input *input;
     size_t first;
     uint32_t tokens;
-    bool may_fuse;
+    bool follows_product;         /* of its own, whose output the next one does not read */
     const qg_weights *staged_for; /* whose activations the scratch area holds */
     qg_region gates;              /* in the scratch area, where gate and up are separate launches */
 } chunk;
@@ -119,6 +119,7 @@ static qg_status emit_stage(chunk *c, const qg_weights *weights)
     }
     mark_usual(c, false, &step);
     c->staged_for = weights;
+    c->follows_product = false;
     return qg_emit(c->queue, &step);
 }
 
@@ -171,7 +172,7 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
         .staged_bytes = kernels->staged_bytes,
         .is_q8 = is_q8(c->input, weights),
         .is_gated = projection->up != NULL,
-        .may_fuse = c->may_fuse && !weights->matrix.columns,
+        .may_fuse = !c->staged_for && !weights->matrix.columns,
     };
     qg_step step = qg_plain_step(weights->variant, shape.traits, kernels->product);
 
@@ -191,6 +192,9 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
 
     if (!step.spec.constants[C_FUSED])
         QG_TRY(emit_stage(c, weights));
+    if (c->follows_product)
+        step.launch.params[P_FLAGS] |= FLAG_BESIDE;
+    c->follows_product = true;
     return qg_emit(c->queue, &step);
 }
 
@@ -208,6 +212,7 @@ static qg_status emit_projection(chunk *c, const qg_projection *projection)
         return emit_shards(c, projection);
     QG_TRY(emit_shards(c, &(qg_projection){projection->weights, .y = c->gates,
                                            .activation = projection->activation}));
+    c->follows_product = false;
     return emit_shards(
         c, &(qg_projection){projection->up, .y = projection->y, .flags = FLAG_TIMES_EXTRA});
 }
@@ -216,7 +221,7 @@ qg_status qg_emit_projections(qg_queue *queue, const qg_projection_input *input,
                               const qg_projection *projections, size_t count)
 {
     const qg_traits *traits = queue->object.device->traits;
-    chunk c = {.queue = queue, .input = input, .may_fuse = count == 1};
+    chunk c = {.queue = queue, .input = input};
     uint64_t tokens = qg_rows_in_reach(traits, &input->x, QG_MIN(input->batch, MOST_CHUNK_TOKENS));
     uint64_t staged_bytes = 1;
     uint64_t gate_bytes = 0;
@@ -244,6 +249,7 @@ qg_status qg_emit_projections(qg_queue *queue, const qg_projection_input *input,
     for (c.first = 0; c.first < input->batch; c.first += tokens) {
         c.tokens = (uint32_t)QG_MIN(tokens, input->batch - c.first);
         c.staged_for = NULL;
+        c.follows_product = false;
         for (size_t i = 0; i < count; i++)
             QG_TRY(emit_projection(&c, &projections[i]));
     }

@@ -11,6 +11,8 @@ static const qg_variant variants[] = {
     {"tensor", &qg_cuda_backend, LANE_FEATURES | QG_HAS_TENSOR, GPU_TILE_ROWS, &qg_tensor_family},
     {"dp4a", &qg_cuda_backend, LANE_FEATURES, GPU_TILE_ROWS, &qg_portable_family},
 
+    {"matrix", &qg_vulkan_backend, LANE_FEATURES | QG_HAS_TENSOR, GPU_TILE_ROWS,
+     &qg_portable_family},
     {"dot-shuffle", &qg_vulkan_backend, LANE_FEATURES, GPU_TILE_ROWS, &qg_portable_family},
     {"shuffle", &qg_vulkan_backend, QG_HAS_SHUFFLE, GPU_TILE_ROWS, &qg_portable_family},
     {"basic", &qg_vulkan_backend, 0, GPU_TILE_ROWS, &qg_portable_family},

@@ -9,7 +9,7 @@ enum qg_feature {
     QG_HAS_DOT = 1 << 0,        /* four int8 products an instruction */
     QG_HAS_SHUFFLE = 1 << 1,    /* between at least four lanes */
     QG_HAS_INLINE_PTX = 1 << 2, /* OpenCL reaches the two above through NVIDIA's assembly */
-    QG_HAS_TENSOR = 1 << 3,     /* int8 and TF32 tensor cores, and asynchronous copies */
+    QG_HAS_TENSOR = 1 << 3,     /* int8 matrices; on CUDA also TF32, and asynchronous copies */
     QG_HAS_BULK_COPY = 1 << 4,
     QG_HAS_OVERLAP = 1 << 5, /* a kernel can start before the one it depends on ends */
     QG_HAS_AVX2 = 1 << 6,
@@ -71,7 +71,8 @@ typedef struct qg_open_request {
     void *context;
 } qg_open_request;
 
-/* `state` is what open() made. Each launch sees the results of those before it on its stream. */
+/* `state` is what open() made. Each launch sees the results of those before it on its stream, but
+ * for FLAG_BESIDE. */
 typedef struct qg_backend {
     const char *name;
     qg_status (*count)(uint32_t *devices);

@@ -5,7 +5,7 @@ set(kernels ${PROJECT_SOURCE_DIR}/kernels)
 set(generated ${PROJECT_BINARY_DIR}/kernels)
 file(GLOB_RECURSE gpu_files CONFIGURE_DEPENDS RELATIVE ${kernels} ${kernels}/*)
 list(FILTER gpu_files EXCLUDE REGEX "^cpu/|host\\.h$")
-list(TRANSFORM gpu_files PREPEND ${kernels}/ OUTPUT_VARIABLE gpu_paths)
+list(FILTER gpu_files EXCLUDE REGEX "\\.glsl$")
 file(GLOB decoders RELATIVE ${kernels}/formats ${kernels}/formats/*.h)
 list(TRANSFORM decoders REPLACE "\\.h$" "")
 
@@ -13,7 +13,7 @@ list(TRANSFORM decoders REPLACE "\\.h$" "")
 # body, and the third serves the CPU alone.
 set(vector_kernels stage_q8 stage_float encode_q8_1 encode scan)
 set(scalar_kernels quantize dequantize find_largest store_scales)
-set(cpu_kernels quantize_spans find_largest_spans)
+set(cpu_kernels quantize_spans find_largest_spans quantize_strips dequantize_strips)
 foreach(decoder ${decoders})
   file(CONFIGURE OUTPUT ${generated}/${decoder}/format.h CONTENT "#include \"formats/${decoder}.h\"\n")
   file(STRINGS ${kernels}/formats/${decoder}.h is_float REGEX "define (DENSE_BYTES|HAS_HALVES)")
@@ -37,30 +37,38 @@ endfunction()
 
 embed_files(qg_kernel_sources ${kernels} ${gpu_files})
 
-# features: 1 is QG_HAS_DOT and 2 is QG_HAS_SHUFFLE.
+# A module for each set of features that matters to the kernel: 1 is QG_HAS_DOT, 2 QG_HAS_SHUFFLE
+# and 8 QG_HAS_TENSOR.
 function(add_shader kernel decoder)
+  set(body portable/${kernel}.h)
+  set(feature_sets 0 3)
+  if(kernel STREQUAL "product_matrix")
+    set(body vulkan/${kernel}.glsl)
+    set(feature_sets 11)
+  elseif(kernel MATCHES "^stage|q8_1")
+    set(feature_sets 0 2 3)
+  elseif(kernel MATCHES "^(decode|encode|scan)$")
+    set(feature_sets 0)
+  endif()
   set(wrapper ${generated}/${kernel}.comp)
   file(CONFIGURE OUTPUT ${wrapper} CONTENT "#version 450
 #extension GL_GOOGLE_include_directive : require
 #include \"prelude/vulkan.glsl\"
-#include \"portable/${kernel}.h\"
+#include \"${body}\"
 ")
-  set(feature_sets 0)
-  if(kernel MATCHES "q8")
-    set(feature_sets 0 2 3)
-  elseif(kernel MATCHES "float|^quantize|largest")
-    set(feature_sets 0 2)
-  endif()
   foreach(features ${feature_sets})
     math(EXPR has_dot "${features} % 2")
-    math(EXPR has_shuffle "${features} / 2")
+    math(EXPR has_shuffle "${features} / 2 % 2")
+    math(EXPR has_matrix "${features} / 8")
     set(module ${kernel}.${decoder}.${features})
     add_custom_command(
       OUTPUT ${generated}/spirv/${module}
       COMMAND ${GLSLANG} --quiet --target-env vulkan1.1 -g0 -DHAS_DOT=${has_dot}
-              -DHAS_SHUFFLE=${has_shuffle} -I${kernels} -I${generated}/${decoder} -o
-              ${generated}/spirv/${module} ${wrapper}
-      DEPENDS ${gpu_paths} ${wrapper}
+              -DHAS_SHUFFLE=${has_shuffle} -DHAS_MATRIX=${has_matrix} -I${kernels}
+              -I${generated}/${decoder} --depfile ${generated}/spirv/${module}.d
+              -o ${generated}/spirv/${module} ${wrapper}
+      DEPENDS ${wrapper}
+      DEPFILE ${generated}/spirv/${module}.d
       VERBATIM)
     list(APPEND modules ${module})
   endforeach()
@@ -77,6 +85,9 @@ if(with_vulkan)
     foreach(kernel ${${decoder}_kernels} decode)
       add_shader(${kernel} ${decoder})
     endforeach()
+    if(product_q8 IN_LIST ${decoder}_kernels)
+      add_shader(product_matrix ${decoder})
+    endif()
   endforeach()
   embed_files(qg_spirv_modules ${generated}/spirv ${modules})
 endif()

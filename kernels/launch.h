@@ -36,12 +36,14 @@
 #define P_GROUP_TILES 16    /* row tiles that one work-group owns */
 #define P_FULL_GROUPS 17    /* work-groups after these own one tile, or gated pair, fewer */
 #define P_GROUP_TOKENS 18   /* tokens that one work-group owns */
-#define P_SLICES 19         /* blocks of a row that a work-group takes in one round */
-#define P_STAGES 20         /* rounds in flight */
+#define P_SLICES 19         /* blocks of a row that a work-group takes side by side */
+#define P_STAGES 20         /* rounds in shared memory */
 #define P_STAGE_QUADS 21    /* shared memory: the size of one round, */
 #define P_FUSED_AT 22       /* where activations that the product staged itself lie, */
 #define P_PARTIALS_AT 23    /* and where sums meet */
-#define P_RELEASE_BLOCKS 24 /* requested when the next kernel may start */
+#define P_RELEASE_BLOCKS 24 /* that have arrived when the next kernel may start */
+#define P_WINDOW 25         /* rounds of weights on their way from memory */
+#define P_ROUND_BLOCKS 26   /* of a row, between two barriers of the portable product */
 
 /* Those of the block converters. */
 #define P_FIRST_ROW 16 /* of the weights' shard */
@@ -59,6 +61,9 @@
 #define FLAG_X_ALIGNED 16u       /* rows of x, and the gain, start on 16 bytes */
 #define FLAG_Y_ALIGNED 32u       /* so do the rows of y */
 #define FLAG_WEIGHTS_ALIGNED 64u /* and of weights that are used in place */
+/* The launch shares no output with the one before it, and may run beside it. That one must release
+ * its successor only after its own inputs are complete. Backends read this flag too. */
+#define FLAG_BESIDE 128u
 
 /* Compile-time constants, numbered as Vulkan's specialization constants are. */
 #define C_THREADS 0
@@ -132,8 +137,13 @@
 #define SUB_COLS 32u
 #define SUBS 8u
 #define GPU_TILE_ROWS 16u
-#define FETCHED_QUADS 36u     /* room in a thread for two rows of the largest integer block */
-#define TENSOR_MOST_STAGES 8u /* each has a quad of barriers at the start of shared memory */
+#define FETCHED_QUADS 36u /* room in a thread for two rows of the largest integer block */
+#define TENSOR_MOST_STAGES 8u
+#define TENSOR_BARRIER_QUADS (2u * TENSOR_MOST_STAGES) /* at the start of shared memory */
+#define TENSOR_HELPER_WARPS 2u /* one for the weights and one for the activations */
+
+#define MATRIX_LANES 32u  /* of a subgroup that multiplies cooperative matrices, */
+#define MATRIX_QUADS 128u /* and the shared memory through which it does */
 
 /* Words in one token's staged block on a GPU. The padding spreads tokens over memory banks. */
 #define STAGED_Q8_WORDS 92u

@@ -9,6 +9,7 @@
 
 #define MAX_DEVICES 64u
 #define MAX_FAMILIES 32u
+#define MAX_MATRIX_SHAPES 64u
 #define ASSUMED_UNITS 32u   /* Vulkan has no portable count */
 #define BINDING_SLACK 1024u /* aligning a descriptor's offset and range adds to its size */
 
@@ -66,13 +67,55 @@ qg_status qg_vulkan_count(uint32_t *devices)
     return qg_recall_result(&loaded);
 }
 
-typedef struct extensions {
-    bool dot_product;
-    bool nvidia_units;
-    bool amd_units;
-} extensions;
+/* Those that a feature needs are consecutive. */
+enum {
+    DOT_PRODUCT,
+    BYTE_STORAGE,
+    MATRICES,
+    MEMORY_MODEL,
+    INT8,
+    NVIDIA_UNITS,
+    AMD_UNITS,
+    EXTENSION_COUNT
+};
 
-static qg_status find_extensions(VkPhysicalDevice physical, extensions *found)
+static const char *const extension_names[EXTENSION_COUNT] = {
+    VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME, VK_KHR_8BIT_STORAGE_EXTENSION_NAME,
+    VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME,          VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME,
+    VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME,        VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME,
+    VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME,
+};
+
+typedef struct optional_features {
+    VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot;
+    VkPhysicalDevice8BitStorageFeatures bytes;
+    VkPhysicalDevice16BitStorageFeatures halves;
+    VkPhysicalDeviceCooperativeMatrixFeaturesNV matrices;
+    VkPhysicalDeviceVulkanMemoryModelFeatures model;
+    VkPhysicalDeviceShaderFloat16Int8Features int8;
+} optional_features;
+
+/* A chain that asks for what the features need, and that a query overwrites with the answers. */
+static void *chain_features(uint32_t features, optional_features *f)
+{
+    *f = (optional_features){
+        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR, &f->bytes,
+         .shaderIntegerDotProduct = VK_TRUE},
+        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_8BIT_STORAGE_FEATURES, &f->halves,
+         .storageBuffer8BitAccess = VK_TRUE},
+        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES,
+         features & QG_HAS_TENSOR ? &f->matrices : NULL, .storageBuffer16BitAccess = VK_TRUE},
+        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_NV, &f->model,
+         .cooperativeMatrix = VK_TRUE},
+        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES, &f->int8,
+         .vulkanMemoryModel = VK_TRUE},
+        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES, NULL,
+         .shaderInt8 = VK_TRUE},
+    };
+    return features & QG_HAS_DOT ? f : NULL;
+}
+
+static qg_status find_extensions(VkPhysicalDevice physical, bool found[EXTENSION_COUNT])
 {
     static const char call[] = "vkEnumerateDeviceExtensionProperties";
     uint32_t count = 0;
@@ -85,10 +128,8 @@ static qg_status find_extensions(VkPhysicalDevice physical, extensions *found)
     qg_status status =
         qg_vulkan_check(vkEnumerateDeviceExtensionProperties(physical, NULL, &count, list), call);
     for (uint32_t i = 0; i < count; i++) {
-        const char *name = list[i].extensionName;
-        found->dot_product |= strcmp(name, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME) == 0;
-        found->nvidia_units |= strcmp(name, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME) == 0;
-        found->amd_units |= strcmp(name, VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME) == 0;
+        for (size_t known = 0; known < EXTENSION_COUNT; known++)
+            found[known] |= strcmp(list[i].extensionName, extension_names[known]) == 0;
     }
     free(list);
     return status;
@@ -101,15 +142,15 @@ static void query(VkPhysicalDevice physical, void *structure)
     vkGetPhysicalDeviceProperties2(physical, &properties);
 }
 
-static uint32_t count_units(const vulkan_adapter *adapter, extensions has)
+static uint32_t count_units(const vulkan_adapter *adapter, const bool has[EXTENSION_COUNT])
 {
-    if (has.nvidia_units) {
+    if (has[NVIDIA_UNITS]) {
         VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia = {
             .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
         query(adapter->physical, &nvidia);
         return nvidia.shaderSMCount;
     }
-    if (has.amd_units) {
+    if (has[AMD_UNITS]) {
         VkPhysicalDeviceShaderCorePropertiesAMD amd = {
             .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
         query(adapter->physical, &amd);
@@ -119,25 +160,51 @@ static uint32_t count_units(const vulkan_adapter *adapter, extensions has)
     return adapter->traits.emulated ? 4 : ASSUMED_UNITS;
 }
 
+/* The one shape that kernels/vulkan/product_matrix.glsl uses. */
+static bool has_int8_matrices(VkPhysicalDevice physical)
+{
+    VkCooperativeMatrixPropertiesNV shapes[MAX_MATRIX_SHAPES];
+    uint32_t count = MAX_MATRIX_SHAPES;
+
+    for (uint32_t i = 0; i < count; i++)
+        shapes[i] = (VkCooperativeMatrixPropertiesNV){
+            .sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_NV};
+    if (vkGetPhysicalDeviceCooperativeMatrixPropertiesNV(physical, &count, shapes) < VK_SUCCESS)
+        return false;
+    for (const VkCooperativeMatrixPropertiesNV *s = shapes; s < shapes + count; s++) {
+        if (s->MSize == 16 && s->NSize == 8 && s->KSize == 32 &&
+            s->AType == VK_COMPONENT_TYPE_SINT8_NV && s->BType == s->AType &&
+            s->scope == VK_SCOPE_SUBGROUP_NV)
+            return true;
+    }
+    return false;
+}
+
 static qg_status find_features(vulkan_adapter *adapter)
 {
     VkPhysicalDeviceSubgroupProperties subgroup = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
-    VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR};
-    VkPhysicalDeviceFeatures2 features = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
-                                          .pNext = &dot};
-    extensions has = {0};
+    VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
+    bool has[EXTENSION_COUNT] = {0};
+    optional_features f;
 
-    QG_TRY(find_extensions(adapter->physical, &has));
-    if (has.dot_product)
-        vkGetPhysicalDeviceFeatures2(adapter->physical, &features);
-    if (dot.shaderIntegerDotProduct)
-        adapter->traits.features |= QG_HAS_DOT;
+    QG_TRY(find_extensions(adapter->physical, has));
     query(adapter->physical, &subgroup);
+    uint32_t features = has[DOT_PRODUCT] && has[BYTE_STORAGE] ? QG_HAS_DOT : 0;
+    if (features && has[MATRICES] && has[MEMORY_MODEL] && has[INT8] &&
+        subgroup.subgroupSize == MATRIX_LANES && has_int8_matrices(adapter->physical))
+        features |= QG_HAS_TENSOR;
+    all.pNext = chain_features(features, &f);
+    vkGetPhysicalDeviceFeatures2(adapter->physical, &all);
+    if (!f.matrices.cooperativeMatrix || !f.model.vulkanMemoryModel || !f.int8.shaderInt8)
+        features &= ~(uint32_t)QG_HAS_TENSOR;
+    if (!f.dot.shaderIntegerDotProduct || !f.bytes.storageBuffer8BitAccess ||
+        !f.halves.storageBuffer16BitAccess)
+        features = 0;
     if ((subgroup.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) &&
         (subgroup.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) && subgroup.subgroupSize >= 4)
-        adapter->traits.features |= QG_HAS_SHUFFLE;
+        features |= QG_HAS_SHUFFLE;
+    adapter->traits.features = features;
     adapter->traits.units = QG_MAX(count_units(adapter, has), 1);
     return QG_OK;
 }
@@ -196,13 +263,9 @@ qg_status qg_vulkan_inspect(uint32_t index, vulkan_adapter *adapter)
 
 qg_status qg_vulkan_create_device(vulkan_state *vk)
 {
-    static const char *const dot_extension = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
     static const float priority = 1;
-    bool has_dot = vk->adapter.traits.features & QG_HAS_DOT;
-    VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR,
-        .shaderIntegerDotProduct = VK_TRUE,
-    };
+    uint32_t features = vk->adapter.traits.features;
+    optional_features wanted;
     VkDeviceQueueCreateInfo queue = {
         .sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
         .queueFamilyIndex = vk->adapter.queue_family,
@@ -211,11 +274,13 @@ qg_status qg_vulkan_create_device(vulkan_state *vk)
     };
     VkDeviceCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-        .pNext = has_dot ? &dot : NULL,
+        .pNext = chain_features(features, &wanted),
         .queueCreateInfoCount = 1,
         .pQueueCreateInfos = &queue,
-        .enabledExtensionCount = has_dot,
-        .ppEnabledExtensionNames = &dot_extension,
+        .enabledExtensionCount = features & QG_HAS_TENSOR ? NVIDIA_UNITS
+                                 : features & QG_HAS_DOT  ? MATRICES
+                                                          : 0,
+        .ppEnabledExtensionNames = extension_names,
     };
 
     QG_TRY(qg_vulkan_check(vkCreateDevice(vk->adapter.physical, &info, NULL, &vk->device),

@@ -103,8 +103,10 @@ static qg_status encode(vulkan_state *vk, vulkan_batch *batch, const qg_launch *
     vk->table.vkCmdBindPipeline(batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE, launch->kernel);
     for (uint64_t first = 0; first < launch->groups; first += most_groups) {
         constants.first_group = (uint32_t)first;
-        barrier(vk, batch->commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
-                VK_ACCESS_SHADER_WRITE_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, SHADER_ACCESS);
+        if (first == 0 && !(launch->params[P_FLAGS] & FLAG_BESIDE))
+            barrier(vk, batch->commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                    VK_ACCESS_SHADER_WRITE_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                    SHADER_ACCESS);
         vk->table.vkCmdPushConstants(batch->commands, vk->pipeline_layout,
                                      VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof constants, &constants);
         vk->table.vkCmdDispatch(batch->commands,

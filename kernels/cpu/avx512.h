@@ -6,6 +6,7 @@
 #define real_min(a, b) ((real)_mm512_min_ps(a, b))
 #define real_max(a, b) ((real)_mm512_max_ps(a, b))
 #define larger(a, b) ((word)_mm512_max_epu32((__m512i)(a), (__m512i)(b)))
+#define larger_halves(a, b) ((word)_mm512_max_epu16((__m512i)(a), (__m512i)(b)))
 #define smaller(a, b) ((word)_mm512_min_epu32((__m512i)(a), (__m512i)(b)))
 #define pick_less(a, b, if_less, otherwise)                                                        \
     ((word)_mm512_mask_mov_epi32((__m512i)(otherwise),                                             \

@@ -60,6 +60,16 @@ FN void put_bytes(char *target, uint value, uint bytes)
         *target = (char)value;
 }
 
+FN uint get_bytes(const char *source, uint bytes)
+{
+    uint value = (uint8_t)*source;
+    if (bytes == 4)
+        memcpy(&value, source, 4);
+    else if (bytes == 2)
+        value |= (uint)(uint8_t)source[1] << 8;
+    return value;
+}
+
 /* Lanes 0, 2, 4... (or 1, 3, 5...) of a, then of b. */
 FN word alternate_lanes(word a, word b, uint odd)
 {

@@ -47,6 +47,8 @@ static inline void qg_cpu_raise(uint32_t *maximum,
 /* The block encoder's work item is this many blocks; the vector quantizer's, this many columns. */
 #define QG_CPU_ENCODE_BLOCKS 16u
 #define QG_CPU_QUANTIZE_COLS 8192u
+#define QG_CPU_STRIP_COLS 2048u
+#define QG_CPU_SPAN_COLS 32u /* that the vector quantizer takes at once */
 
 /* A scan's work item. */
 #define QG_CPU_SCAN_QUADS 4096u

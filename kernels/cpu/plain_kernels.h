@@ -4,3 +4,4 @@
 #include "math/symmetric.h"
 #include "cpu/encode.h"
 #include "cpu/quantize.h"
+#include "cpu/strips.h"

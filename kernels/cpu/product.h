@@ -86,7 +86,7 @@ FN void multiply_piece_q8(const pass *p, size_t index, uint piece, uint tokens, 
         word quants[ITEM_TILES];
         UNROLL
         for (uint tile = 0; tile < ITEM_TILES; tile++)
-            quants[tile] = block_quants(later_block(p->tiles[tile], index), sub, at % 8);
+            quants[tile] = block_quants(later_block(p->tiles[tile], index), sub, at % 8, 0);
         UNROLL
         for (uint token = 0; token < tokens; token++) {
             word codes = splat_word(staged[token]->codes[at]);

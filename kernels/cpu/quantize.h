@@ -1,9 +1,9 @@
 /* The symmetric quantizer in vectors, where x and the codes lie on end along axis 0 and blocks
- * there are whole spans. A work item is up to QG_CPU_QUANTIZE_COLS of one row. */
+ * there are whole spans. A work item is up to Q_TEAM_COLS of one row. */
 #include "math/symmetric.h"
 #include "symmetric_launch.h"
 
-#define SPAN_COLS 32u
+#define SPAN_COLS QG_CPU_SPAN_COLS
 #define SPAN_VECTORS (SPAN_COLS / LANES)
 #define PREFETCH_BYTES 16384u
 #define MOST_BLOCKS (QG_CPU_QUANTIZE_COLS / SPAN_COLS)
@@ -16,22 +16,36 @@ typedef struct stretch {
     uint spans;
 } stretch;
 
+/* Gives the item's first element, and returns its columns. */
+FN uint find_item(const qg_cpu_args *args, uint item, size_t index[3])
+{
+    uint row_items = DIVIDE_UP(PARAM(Q_SHAPE), PARAM(Q_TEAM_COLS));
+    uint bands = DIVIDE_UP(PARAM(Q_SHAPE + 1), PARAM(Q_DEPTH));
+
+    index[0] = item % row_items * PARAM(Q_TEAM_COLS);
+    index[1] = item / row_items % bands * PARAM(Q_DEPTH);
+    index[2] = item / row_items / bands;
+    return fewer(PARAM(Q_SHAPE) - (uint)index[0], PARAM(Q_TEAM_COLS));
+}
+
+FN size_t scale_step(const qg_cpu_args *args, uint axis, size_t index)
+{
+    return ((uint)index + PARAM(Q_PHASE + axis)) / PARAM(Q_BLOCK + axis) *
+           (size_t)PARAM(Q_SCALE_STRIDE + axis);
+}
+
 FN stretch find_stretch(const qg_cpu_args *args, uint item)
 {
-    uint row_items = DIVIDE_UP(PARAM(Q_SHAPE), QG_CPU_QUANTIZE_COLS);
-    size_t index[3] = {(size_t)(item % row_items) * QG_CPU_QUANTIZE_COLS,
-                       item / row_items % PARAM(Q_SHAPE + 1),
-                       item / row_items / PARAM(Q_SHAPE + 1)};
+    size_t index[3];
+    uint cols = find_item(args, item, index);
     stretch s = {args->slots[SLOT_X] + index[0] * PARAM(Q_X_STRIDE),
                  args->slots[SLOT_CODES] + index[0] * VALUE_BITS(MODE_VALUE(PARAM(P_MODE))) / 8, 0,
-                 (uint)index[0],
-                 fewer(PARAM(Q_SHAPE) - (uint)index[0], QG_CPU_QUANTIZE_COLS) / SPAN_COLS};
+                 (uint)index[0], cols / SPAN_COLS};
 
     for (uint axis = 1; axis < 3; axis++) {
         s.x += index[axis] * PARAM(Q_X_STRIDE + axis);
         s.codes += index[axis] * PARAM(Q_CODE_STRIDE + axis);
-        s.scales_at += (index[axis] + PARAM(Q_PHASE + axis)) / PARAM(Q_BLOCK + axis) *
-                       PARAM(Q_SCALE_STRIDE + axis);
+        s.scales_at += scale_step(args, axis, index[axis]);
     }
     return s;
 }
@@ -59,23 +73,35 @@ FN void prefetch_span(const char *x, uint type, size_t span)
         __builtin_prefetch(upcoming + 64);
 }
 
-/* Lanes that hold the largest magnitude between them: of all values, or of the finite ones. */
-FN word spans_largest(const char *x, uint type, size_t first, size_t count, bool is_careful,
-                      bool prefetches)
+FN word larger_of_type(word a, word b, uint type)
 {
+    return type == ELEMENT_F32 ? larger(a, b) : larger_halves(a, b);
+}
+
+/* Lanes that hold the largest magnitude between them, as bits of the type: two 16-bit ones to a
+ * lane. */
+FN word spans_largest(const char *x, uint type, size_t first, size_t count, bool prefetches)
+{
+    const size_t vectors = SPAN_VECTORS * ELEMENT_BYTES(type) / 4;
     word largest = {0};
 
     for (size_t span = first; span < first + count; span++) {
         if (prefetches)
             prefetch_span(x, type, span);
         UNROLL
-        for (size_t i = 0; i < SPAN_VECTORS; i++) {
-            real values = span_vector(x, type, span, i);
-            largest =
-                larger(largest, is_careful ? finite_magnitude(values) : magnitude_bits(values));
+        for (size_t i = 0; i < vectors; i++) {
+            word bits = load_word(x + span * SPAN_COLS * ELEMENT_BYTES(type) + i * sizeof(word));
+            largest = larger_of_type(
+                largest, bits & (type == ELEMENT_F32 ? 0x7FFFFFFFu : 0x7FFF7FFFu), type);
         }
     }
     return largest;
+}
+
+FN word widen_largest(word largest, uint type)
+{
+    return type == ELEMENT_F32 ? largest
+                               : as_word(widen(larger_halves(largest, largest >> 16), 0, type));
 }
 
 #define FOR_FIXED_TYPE(type, call)                                                                 \
@@ -85,11 +111,15 @@ FN word spans_largest(const char *x, uint type, size_t first, size_t count, bool
 
 static uint finite_largest(const char *x, uint type, size_t first, size_t count)
 {
-#define QUICK_LARGEST(fixed) spans_largest(x, fixed, first, count, false, true)
+#define QUICK_LARGEST(fixed) widen_largest(spans_largest(x, fixed, first, count, true), fixed)
     uint largest = largest_lane(FOR_FIXED_TYPE(type, QUICK_LARGEST))[0];
-    return largest < F32_INFINITY
-               ? largest
-               : largest_lane(spans_largest(x, type, first, count, true, false))[0];
+    word finite = {0};
+
+    if (largest < F32_INFINITY)
+        return largest;
+    for (size_t i = 0; i < count * SPAN_VECTORS; i++)
+        finite = larger(finite, finite_magnitude(span_vector(x, type, first, i)));
+    return largest_lane(finite)[0];
 }
 
 void KERNEL_NAME(find_largest_spans)(const qg_cpu_args *args, uint first, uint end)
@@ -105,24 +135,35 @@ void KERNEL_NAME(find_largest_spans)(const qg_cpu_args *args, uint first, uint e
     }
 }
 
-/* Ends with block i's in lane i. Lanes past the last block hold 1. */
+/* Ends with block i's in lane i. Lanes past the last block hold a tame value. */
 FN word blocks_largest(const char *x, uint type, uint first, uint blocks, uint block_spans)
 {
     word largest[LANES];
 
     UNROLL
     for (uint i = 0; i < LANES; i++)
-        largest[i] = i < blocks ? spans_largest(x, type, first + (size_t)i * block_spans,
-                                                block_spans, false, false)
-                                : splat_word(0x3F800000u);
+        largest[i] =
+            i < blocks ? spans_largest(x, type, first + (size_t)i * block_spans, block_spans, false)
+                       : splat_word(type == ELEMENT_F32 ? 0x3F800000u : 0x3F80u);
     UNROLL
     for (uint step = 1; step < LANES; step *= 2) {
         UNROLL
         for (uint i = 0; i < LANES; i += 2 * step)
-            largest[i] = larger(alternate_lanes(largest[i], largest[i + step], 0),
-                                alternate_lanes(largest[i], largest[i + step], 1));
+            largest[i] = larger_of_type(alternate_lanes(largest[i], largest[i + step], 0),
+                                        alternate_lanes(largest[i], largest[i + step], 1), type);
     }
-    return largest[0];
+    return widen_largest(largest[0], type);
+}
+
+FN void store_scales(char *target, size_t stride, word bits, uint count, uint type)
+{
+    if (count == LANES && stride == 1)
+        store_bytes(target, bits);
+    else if (count == LANES && stride == 2 && SCALE_BYTES(type) == 2)
+        store_halves(target, bits);
+    else
+        for (uint i = 0; i < count; i++)
+            put_bytes(target + i * stride, bits[i], SCALE_BYTES(type));
 }
 
 /* Stores the scales of up to LANES blocks from span `first`, and returns their coding scales. */
@@ -141,26 +182,24 @@ static real compute_scales(const qg_cpu_args *args, const stretch *s, uint first
         largest[i] = finite_largest(s->x, PARAM(P_X_TYPE), first + i * block_spans, block_spans);
     real given = computed_scale(largest, MODE_VALUE(PARAM(P_MODE)));
     word bits = scale_bits(given, type);
-    if (blocks == LANES && stride == 1)
-        store_bytes(target, bits);
-    else if (blocks == LANES && stride == 2 && SCALE_BYTES(type) == 2)
-        store_halves(target, bits);
-    else
-        for (uint i = 0; i < blocks; i++)
-            put_bytes(target + i * stride, bits[i], SCALE_BYTES(type));
+    store_scales(target, stride, bits, blocks, type);
     return coding_scale(given, bits, type);
 }
 
-static float read_scale(const qg_cpu_args *args, size_t at)
+/* The coding scales for what SLOT_SOURCE holds, given in the low bits of each lane. */
+static real source_scales(const qg_cpu_args *args, word bits)
 {
     uint type = PARAM(Q_SOURCE_TYPE);
-    real given = load_elements(args->slots[SLOT_SOURCE] + at,
-                               type == ELEMENT_NONE ? ELEMENT_F32 : type, 0, 1);
+    uint stored = MODE_SCALE_TYPE(PARAM(P_MODE));
+    real given = type == ELEMENT_NONE  ? computed_scale(bits, MODE_VALUE(PARAM(P_MODE)))
+                 : type == ELEMENT_F32 ? as_real(bits)
+                                       : widen(bits, 0, type);
+    return coding_scale(given, scale_bits(given, stored), stored);
+}
 
-    if (type == ELEMENT_NONE)
-        given = computed_scale(as_word(given), MODE_VALUE(PARAM(P_MODE)));
-    return coding_scale(given, scale_bits(given, MODE_SCALE_TYPE(PARAM(P_MODE))),
-                        MODE_SCALE_TYPE(PARAM(P_MODE)))[0];
+FN uint source_bytes(const qg_cpu_args *args)
+{
+    return PARAM(Q_SOURCE_TYPE) <= ELEMENT_F32 ? 4 : 2;
 }
 
 /* Some blocks of `block_spans` spans each, the first at span `first`. */
@@ -168,6 +207,7 @@ typedef struct chunk {
     size_t first;
     size_t blocks;
     size_t block_spans;
+    bool are_powers; /* of two, so that the first quotient is exact */
     real scales[MOST_BLOCKS / LANES];
     real inverses[MOST_BLOCKS / LANES];
 } chunk;
@@ -199,7 +239,7 @@ FN void store_span(char *row, size_t span, word codes[SPAN_VECTORS], uint bits)
 
 /* The quick way holds for tame scales and values. It returns NaN in some lane if a value was not.
  */
-FN real code_chunk(stretch s, const chunk *c, uint type, uint value, bool is_quick)
+FN real code_chunk(stretch s, const chunk *c, uint type, uint value, bool is_quick, bool are_powers)
 {
     real checks[SPAN_VECTORS] = {0};
     const size_t blocks = c->blocks;
@@ -214,7 +254,7 @@ FN real code_chunk(stretch s, const chunk *c, uint type, uint value, bool is_qui
             UNROLL
             for (size_t i = 0; i < SPAN_VECTORS; i++) {
                 real x = span_vector(s.x, type, span, i);
-                real quotient = quick_quotient(x, scale, inverse);
+                real quotient = are_powers ? x * inverse : quick_quotient(x, scale, inverse);
                 checks[i] += quotient;
                 codes[i] = is_quick ? value_code(quotient, value) : any_value_code(x, scale, value);
             }
@@ -227,7 +267,10 @@ FN real code_chunk(stretch s, const chunk *c, uint type, uint value, bool is_qui
     return checks[0];
 }
 
-#define CODE_QUICKLY(type) code_chunk(*s, c, type, fixed_value, true)
+#define CODE_QUICKLY(type)                                                                         \
+    (fixed_value >= VALUE_E4M3 && c->are_powers                                                    \
+         ? code_chunk(*s, c, type, fixed_value, true, true)                                        \
+         : code_chunk(*s, c, type, fixed_value, true, false))
 #define CASE_OF_VALUE(fixed)                                                                       \
     case fixed: {                                                                                  \
         const uint fixed_value = fixed;                                                            \
@@ -264,7 +307,7 @@ static void code_safely(const stretch *s, chunk *c, uint type, uint value)
     }
     if (largest_lane(offsets)[0] >= 2 * QUICK_RANGE ||
         largest_lane(magnitude_bits(code_quickly(s, c, type, value)))[0] >= F32_INFINITY)
-        code_chunk(*s, c, type, value, false);
+        code_chunk(*s, c, type, value, false, false);
 }
 
 void KERNEL_NAME(quantize_spans)(const qg_cpu_args *args, uint first, uint end)
@@ -275,10 +318,12 @@ void KERNEL_NAME(quantize_spans)(const qg_cpu_args *args, uint first, uint end)
         for (uint span = 0; span < s.spans;) {
             size_t at = 0;
             c.first = span;
+            c.are_powers = MODE_SCALE_TYPE(PARAM(P_MODE)) == SCALE_UE8M0;
             c.block_spans = find_block(args, &s, span, &at);
             c.blocks = PARAM(P_MODE) & MODE_ONE_PASS ? s.spans / c.block_spans : 1;
             if (!(PARAM(P_MODE) & MODE_ONE_PASS))
-                c.scales[0] = splat_real(read_scale(args, at));
+                c.scales[0] = source_scales(
+                    args, splat_word(get_bytes(args->slots[SLOT_SOURCE] + at, source_bytes(args))));
             for (size_t i = 0; i < c.blocks && PARAM(P_MODE) & MODE_ONE_PASS; i += LANES)
                 c.scales[i / LANES] = compute_scales(
                     args, &s, i * c.block_spans, fewer(LANES, c.blocks - i), c.block_spans,

@@ -13,6 +13,7 @@ typedef int32_t integer __attribute__((vector_size(4 * LANES)));
 typedef float real __attribute__((vector_size(4 * LANES)));
 
 #define FN static inline __attribute__((always_inline))
+#define IN_REGISTER(constant) (constant)
 #define OUT
 #define EXACT
 #define ROLLED _Pragma("GCC unroll 1")
@@ -25,6 +26,7 @@ typedef float real __attribute__((vector_size(4 * LANES)));
 
 #define as_real(value) ((real)(value))
 #define as_word(value) ((word)(value))
+#define real_abs(value) as_real(as_word(value) & 0x7FFFFFFFu)
 #define to_real(scalar) ((float)(scalar))
 #define exact_divide(a, b) ((a) / (b))
 #define quick_divide exact_divide
@@ -65,6 +67,11 @@ FN word larger(word a, word b)
     return pick_less(a, b, b, a);
 }
 
+FN word larger_halves(word a, word b)
+{
+    return larger(a & 0xFFFFu, b & 0xFFFFu) | (larger(a, b) & 0xFFFF0000u);
+}
+
 FN word smaller(word a, word b)
 {
     return pick_less(a, b, a, b);
@@ -76,10 +83,8 @@ FN real integer_value(word value)
     return __builtin_convertvector((integer)value, real);
 }
 
-FN real scaled_byte(real factor, word bytes, uint index)
-{
-    return factor * integer_value((bytes >> (8 * index)) & 255u);
-}
+#define shift_signed(value, bits) ((word)((integer)(value) >> (bits)))
+#include "prelude/bytes.h"
 
 FN word load_word(const void *source)
 {

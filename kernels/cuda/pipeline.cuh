@@ -1,13 +1,15 @@
-/* A ring of stages in shared memory, which one warp fills with asynchronous copies and the others
- * drain. Each stage has a barrier for "filled" and one for "drained". The copy engine does the work
- * where there is one (sm_90); otherwise, and for the caller's own weights, each lane of the filling
- * warp copies 16 bytes at a time. A whole warp calls each function. */
+/* A ring of stages in shared memory, which two warps fill with asynchronous copies and the others
+ * drain. Each stage has a barrier for its weights, one for its activations and one for "drained".
+ * The copy engine does the work where there is one (sm_90); otherwise, and for the caller's own
+ * weights, each lane of a filling warp copies 16 bytes at a time. A whole warp calls each function.
+ */
 #include "cuda/instructions.cuh"
 
 #define LANE (threadIdx.x % 32u)
 #define USES_COPY_ENGINE (HAS_BULK_COPY && LAYOUT == LAYOUT_PACKED)
-#define FILLED 0u
-#define DRAINED 8u
+#define WEIGHTS_IN 0u
+#define ACTIVATIONS_IN 8u
+#define DRAINED 16u
 
 /* A place in the ring. */
 struct turn {
@@ -16,7 +18,7 @@ struct turn {
 
     __device__ uint barrier(uint which) const
     {
-        return shared_address(shared_memory + stage) + which;
+        return shared_address(shared_memory + 2u * stage) + which;
     }
 
     __device__ void advance(uint stages)
@@ -28,14 +30,19 @@ struct turn {
     }
 };
 
+FN void open_barrier(turn at, uint which, uint warps)
+{
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(at.barrier(which)), "r"(32u * warps));
+}
+
 /* The thread block must synchronise before other warps use the ring. */
 FN void open_ring(uint draining_warps)
 {
     if (LANE < TENSOR_MOST_STAGES) {
         turn at = {LANE};
-        asm volatile("mbarrier.init.shared.b64 [%0], %1;\n"
-                     "mbarrier.init.shared.b64 [%2], %3;" ::"r"(at.barrier(FILLED)),
-                     "r"(32u), "r"(at.barrier(DRAINED)), "r"(32u * draining_warps));
+        open_barrier(at, WEIGHTS_IN, 1u);
+        open_barrier(at, ACTIVATIONS_IN, 1u);
+        open_barrier(at, DRAINED, draining_warps);
 #if USES_COPY_ENGINE
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
@@ -53,7 +60,7 @@ FN void copy_quad(quad *target, const void *source, uint bytes)
 
 /* Copies `quads` for each lane below `count`, each with its own target and source. Data that is
  * read once leaves the cache first, so that activations stay. */
-FN void copy_ranges(turn at, uint count, uint target, const char *source, uint quads,
+FN void copy_ranges(turn at, uint which, uint count, uint target, const char *source, uint quads,
                     bool is_read_once)
 {
 #if USES_COPY_ENGINE
@@ -63,14 +70,14 @@ FN void copy_ranges(turn at, uint count, uint target, const char *source, uint q
     else
         asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
     if (LANE == 0u)
-        asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(at.barrier(FILLED)),
+        asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(at.barrier(which)),
                      "r"(count * quads * 16u)
                      : "memory");
     if (LANE < count)
         asm volatile(
             "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
             "[%0], [%1], %2, [%3], %4;" ::"r"(shared_address(shared_memory + target)),
-            "l"(source), "r"(quads * 16u), "r"(at.barrier(FILLED)), "l"(policy)
+            "l"(source), "r"(quads * 16u), "r"(at.barrier(which)), "l"(policy)
             : "memory");
 #else
     ROLLED
@@ -90,14 +97,14 @@ FN void arrive(turn at, uint which)
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(at.barrier(which)) : "memory");
 }
 
-/* All of the stage's copies have been started. */
-FN void finish_filling(turn at)
+/* All of the barrier's copies have been started. */
+FN void finish_filling(turn at, uint which)
 {
     if (!USES_COPY_ENGINE)
-        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(at.barrier(FILLED))
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(at.barrier(which))
                      : "memory");
     else
-        arrive(at, FILLED);
+        arrive(at, which);
 }
 
 #if __CUDA_ARCH__ >= 900

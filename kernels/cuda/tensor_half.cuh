@@ -38,7 +38,7 @@ FN word weight_pair(block row, uint step, uint pair)
     return block_halves(row, step / 2u, 4u * (step % 2u) + LANE_PART, pair);
 #else
     /* 0x64 above a byte makes the F16 number 1024 + byte. */
-    word quants = block_quants(row, step / 2u, 4u * (step % 2u) + LANE_PART);
+    word quants = block_quants(row, step / 2u, 4u * (step % 2u) + LANE_PART, 0u);
     word raised = byte_permute(quants, 0x64u, pair == 0u ? 0x4140u : 0x4342u);
     return subtract_halves(raised, (0x6400u + QUANT_BIAS) * 0x10001u);
 #endif

@@ -1,5 +1,5 @@
-/* The warp that feeds the tensor-core product. A stage holds [tile][slice] weights, then
- * [slice][token] activations. Having time to spare, the warp also sums x squared. */
+/* The two warps that feed the tensor-core product. A stage holds [tile][slice] weights, then
+ * [slice][token] activations. Having time to spare, the second warp also sums x squared. */
 
 /* A thread block's part of the product. If that is gated, its tiles alternate between the two
  * matrices. */
@@ -13,7 +13,7 @@ struct share {
 
 FN uint stage_at(context cx, turn at)
 {
-    return TENSOR_MOST_STAGES + at.stage * PARAM(P_STAGE_QUADS);
+    return TENSOR_BARRIER_QUADS + at.stage * PARAM(P_STAGE_QUADS);
 }
 
 /* The activations of the round that starts at block `first`. */
@@ -43,7 +43,7 @@ FN uint tile_first_row(const share &s, uint tile)
 #if LAYOUT == LAYOUT_PACKED
 FN void request_weights(context cx, const share &s, turn at, uint first)
 {
-    copy_ranges(at, s.tiles, stage_at(cx, at) + LANE * PARAM(P_SLICES) * TILE_QUADS,
+    copy_ranges(at, WEIGHTS_IN, s.tiles, stage_at(cx, at) + LANE * PARAM(P_SLICES) * TILE_QUADS,
                 tile_matrix(cx, s, LANE) + tile_at(cx, tile_first_row(s, LANE), first),
                 round_slices(cx, first) * TILE_QUADS, s.tokens == PARAM(P_TOKENS));
 }
@@ -87,41 +87,34 @@ FN void request_activations(context cx, const share &s, turn at, uint first)
     uint slices = round_slices(cx, first);
     bool is_one_range = PARAM(P_GROUP_TOKENS) == PARAM(P_TOKENS);
 
-    copy_ranges(at, is_one_range ? 1u : slices,
+    copy_ranges(at, ACTIVATIONS_IN, is_one_range ? 1u : slices,
                 round_staged_at(cx, at, first) + LANE * PARAM(P_GROUP_TOKENS) * STAGED_QUADS,
                 BYTES_AT(SLOT_STAGED,
                          ((first + LANE) * PARAM(P_TOKENS) + s.first_token) * (STAGED_QUADS * 16u)),
                 (is_one_range ? slices : 1u) * s.tokens * STAGED_QUADS, false);
+    finish_filling(at, ACTIVATIONS_IN);
 }
 
-/* The next kernel's first loads should follow this one's last. Any earlier, they would only share
- * the memory bus with it, and leave the bus idle while it finishes. */
-FN void release_when_due(context cx, uint requested_blocks)
+/* This starts while the kernel before is still running. Only enough is requested at a time to keep
+ * memory busy: that kernel's last writes and this one's activations would queue behind any more. */
+FN void load_weights(context cx, const share &s)
 {
-    if (requested_blocks >= PARAM(P_RELEASE_BLOCKS))
-        release_successor();
-}
-
-/* Fills the ring, the weights while the kernel before is still running. */
-FN void start_loading(context cx, const share &s)
-{
-    uint end = min(PARAM(P_STAGES) * PARAM(P_SLICES), PARAM(P_BLOCKS));
+    turn at = {0u, 1u}; /* a new barrier reads as if the phase before its first were complete */
+    turn oldest = {};
 
     if (LAYOUT != LAYOUT_PACKED) /* that kernel may be writing the caller's weights */
         await_inputs();
     ROLLED
-    for (uint first = 0u, stage = 0u; first < end; first += PARAM(P_SLICES), stage++) {
-        request_weights(cx, s, turn{stage}, first);
-        if (FUSED)
-            finish_filling(turn{stage});
+    for (uint first = 0u, round = 0u; first < PARAM(P_BLOCKS); first += PARAM(P_SLICES), round++) {
+        if (round >= PARAM(P_WINDOW)) {
+            await(oldest, WEIGHTS_IN);
+            oldest.advance(PARAM(P_STAGES));
+        }
+        await(at, DRAINED);
+        request_weights(cx, s, at, first);
+        finish_filling(at, WEIGHTS_IN);
+        at.advance(PARAM(P_STAGES));
     }
-    await_inputs();
-    ROLLED
-    for (uint first = 0u, stage = 0u; first < end && !FUSED; first += PARAM(P_SLICES), stage++) {
-        request_activations(cx, s, turn{stage}, first);
-        finish_filling(turn{stage});
-    }
-    release_when_due(cx, end);
 }
 
 FN real *norm_factors(context cx)
@@ -129,31 +122,30 @@ FN real *norm_factors(context cx)
     return (real *)(shared_memory + PARAM(P_PARTIALS_AT));
 }
 
-FN void keep_loading(context cx, const share &s)
+FN void load_activations(context cx, const share &s)
 {
+    uint ring_blocks = PARAM(P_STAGES) * PARAM(P_SLICES);
     real squares = 0.0f; /* of token LANE */
     turn at = {};
 
     ROLLED
+    for (uint first = 0u, stage = 0u; first < min(ring_blocks, PARAM(P_BLOCKS)) && !FUSED;
+         first += PARAM(P_SLICES), stage++)
+        request_activations(cx, s, turn{stage}, first);
+    ROLLED
     for (uint first = 0u; first < PARAM(P_BLOCKS); first += PARAM(P_SLICES)) {
-        uint next = first + PARAM(P_STAGES) * PARAM(P_SLICES);
-
         if (PARAM(P_GAIN_TYPE) != ELEMENT_NONE) {
             if (!FUSED)
-                await(at, FILLED);
+                await(at, ACTIVATIONS_IN);
 #pragma unroll 2
             for (uint slice = 0u; slice < round_slices(cx, first) && LANE < s.tokens; slice++)
                 squares +=
                     block_squares(cx, round_staged_at(cx, at, first) +
                                           (slice * PARAM(P_GROUP_TOKENS) + LANE) * STAGED_QUADS);
         }
-        if (next < PARAM(P_BLOCKS)) {
+        if (!FUSED && first + ring_blocks < PARAM(P_BLOCKS)) {
             await(at, DRAINED);
-            request_weights(cx, s, at, next);
-            if (!FUSED)
-                request_activations(cx, s, at, next);
-            finish_filling(at);
-            release_when_due(cx, next + PARAM(P_SLICES));
+            request_activations(cx, s, at, first + ring_blocks);
         }
         at.advance(PARAM(P_STAGES));
     }

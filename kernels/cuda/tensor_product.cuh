@@ -1,5 +1,5 @@
 /* The tensor-core product. A thread block owns some row tiles and tokens, and walks along their
- * blocks in rounds. Its last warp loads; the others lie side by side along the tiles and along
+ * blocks in rounds. Its last two warps load; the others lie side by side along the tiles and along
  * the blocks of a round (slices).
  *
  * Slice s sums blocks s, s + slices... in order, and then the slices are added in order. The
@@ -29,12 +29,6 @@ FN share find_share(context cx)
     return s;
 }
 
-/* Exact for a dividend below 2^20, in a third of the instructions. */
-FN uint small_quotient(uint dividend, uint divisor)
-{
-    return to_word(__fdividef(to_real(dividend) + 0.5f, to_real(divisor)));
-}
-
 /* A warp leaves a tile's sums in place of the weights it had in the first stage, as [token][row],
  * with quads swapped to spread its writes over the banks. */
 FN quad *sums_at(context cx, uint tile, uint slice, uint token, uint row_quad)
@@ -55,7 +49,11 @@ FN void multiply_rounds(context cx, const share &s, uint slice, uint tile, lane_
         operands in = {shared_memory + stage_at(cx, at) + weights_at, PARAM(P_SLICES) * TILE_QUADS,
                        shared_memory + round_staged_at(cx, at, first) + staged_at, lane};
 
-        await(at, FILLED);
+        await(at, WEIGHTS_IN);
+        if (first + PARAM(P_SLICES) >= PARAM(P_RELEASE_BLOCKS))
+            release_successor();
+        if (!FUSED)
+            await(at, ACTIVATIONS_IN);
         if (tile < s.tiles && first + slice < PARAM(P_BLOCKS)) {
             add_offsets(in, sums);
             multiply_tiles(in, sums);
@@ -120,31 +118,31 @@ FN void run(context cx)
 {
     uint warp =
         __shfl_sync(0xFFFFFFFFu, threadIdx.x / 32u, 0); /* tells the compiler it is uniform */
-    bool is_loader = warp == blockDim.x / 32u - 1u;
+    uint multipliers = blockDim.x / 32u - TENSOR_HELPER_WARPS;
     uint tile_warps = DIVIDE_UP(PARAM(P_GROUP_TILES), TILES);
     uint slice = small_quotient(warp, tile_warps);
     share s = find_share(cx);
     lane_tokens lane = find_lane_tokens(s.tokens);
 
-    if (is_loader)
-        open_ring(warp);
-    if (!FUSED)
-        __syncthreads();
-    if (is_loader)
-        start_loading(cx, s);
-    else
+    if (warp > multipliers)
+        open_ring(multipliers);
+    __syncthreads();
+    if (warp > multipliers) {
+        load_weights(cx, s);
+    } else {
         await_inputs();
-    if (FUSED) {
-        if (!is_loader)
+        if (PARAM(P_RELEASE_BLOCKS) == 0u)
+            release_successor();
+        if (FUSED) {
             stage_to_shared(cx, blockDim.x - 32u, 0u, s.tokens, s.tokens, 0u, PARAM(P_BLOCKS),
                             PARAM(P_FUSED_AT) * 4u);
-        __syncthreads();
+            asm volatile("bar.sync 1, %0;" ::"r"(blockDim.x - 32u) : "memory");
+        }
+        if (warp == multipliers)
+            load_activations(cx, s);
+        else
+            multiply_rounds(cx, s, slice, (warp - slice * tile_warps) * TILES, lane);
     }
-
-    if (is_loader)
-        keep_loading(cx, s);
-    else
-        multiply_rounds(cx, s, slice, (warp - slice * tile_warps) * TILES, lane);
     outputs o = find_outputs(s);
     __syncthreads();
     write_outputs(cx, s, o);

@@ -4,12 +4,9 @@
 #include "portable/staged_q8.h"
 #include "cuda/fragments.cuh"
 
-/* An integer sum that starts here reads as the float 12582912 + sum, with no conversion. The
- * excess comes off exactly in the multiply-add that applies the weights' scale. */
-#define FLOAT_ORIGIN 0x4B400000u
 #define SUM_GAIN SIGNED_GAIN
 
-/* That takes a scale of at most 22 significant bits, which only an F32 one exceeds. */
+/* FLOAT_ORIGIN takes a scale of at most 22 significant bits, which only an F32 one exceeds. */
 FN real narrowed(real scale)
 {
 #ifdef SCALE_TYPE

@@ -7,7 +7,7 @@
 #include "formats/parts/scales.h"
 #define block_scale group_scale
 
-FN word block_quants(block b, uint sub, uint i)
+FN word block_quants(block b, uint sub, uint i, uint shift)
 {
-    return word_at(b, 8u * sub + i) ^ 0x80808080u;
+    return (word_at(b, 8u * sub + i) ^ 0x80808080u) << shift;
 }

@@ -8,7 +8,7 @@
 #define HEADER 32u
 #include "formats/parts/k_scales.h"
 
-FN word block_quants(block b, uint sub, uint i)
+FN word block_quants(block b, uint sub, uint i, uint shift)
 {
-    return nibbles(word_at(b, 8u * (sub / 2u) + i), sub % 2u);
+    return nibbles(word_at(b, 8u * (sub / 2u) + i), sub % 2u, shift);
 }

@@ -8,8 +8,8 @@
 #define HEADER 40u
 #include "formats/parts/k_scales.h"
 
-FN word block_quants(block b, uint sub, uint i)
+FN word block_quants(block b, uint sub, uint i, uint shift)
 {
-    return nibbles(word_at(b, 8u * (sub / 2u) + i), sub % 2u) |
-           fifth_bits(word_at(b, 32u + i), sub);
+    return topped_nibbles(word_at(b, 8u * (sub / 2u) + i), sub % 2u, word_at(b, 32u + i), sub, 1u,
+                          shift);
 }

@@ -6,16 +6,13 @@
 #define SCALE_COLS 16u
 #define HAS_OFFSET 0
 
-FN word block_quants(block b, uint sub, uint i)
+FN word block_quants(block b, uint sub, uint i, uint shift)
 {
-    word low = nibbles(word_at(b, 16u * (sub / 4u) + 8u * (sub % 2u) + i), sub / 2u % 2u);
-    word high = word_at(b, 32u + 8u * (sub / 4u) + i) >> (2u * (sub % 4u));
-    return low | ((high & 0x03030303u) << 4u);
+    return topped_nibbles(word_at(b, 16u * (sub / 4u) + 8u * (sub % 2u) + i), sub / 2u % 2u,
+                          word_at(b, 32u + 8u * (sub / 4u) + i), 2u * (sub % 4u), 2u, shift);
 }
 
 FN real block_scale(block b, uint index)
 {
-    real factor = half_at(b, 52u, 0u);
-    return scaled_byte(factor, word_at(b, 48u + index / 4u) ^ 0x80808080u, index % 4u) -
-           factor * 128.0f;
+    return scaled_signed_byte(half_at(b, 52u, 0u), word_at(b, 48u + index / 4u), index % 4u);
 }

@@ -6,9 +6,9 @@
 #define SCALE_COLS 32u
 #define HAS_OFFSET 0
 
-FN word block_quants(block b, uint sub, uint i)
+FN word block_quants(block b, uint sub, uint i, uint shift)
 {
-    return word_at(b, 8u * sub + i) ^ 0x80808080u;
+    return (word_at(b, 8u * sub + i) ^ 0x80808080u) << shift;
 }
 
 FN real block_scale(block b, uint sub)

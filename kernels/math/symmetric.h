@@ -22,16 +22,25 @@ FN float value_top(uint value)
     return value == VALUE_E4M3 ? 448.0f : value == VALUE_E5M2 ? 57344.0f : 6.0f;
 }
 
-/* The code of a magnitude from 0 to the top. Adding a power of two whose last place is the type's
- * step at that magnitude rounds it, and leaves the count of steps in the low bits. Bits above the
- * low byte may be set. */
+/* The FP8 code of a magnitude from 0 to the top. Adding a power of two whose last place is the
+ * type's step at that magnitude rounds it, and leaves the count of steps in the low bits. Bits
+ * above the low byte may be set. */
 FN word small_float_bits(real magnitude, uint value)
 {
-    uint dropped = value == VALUE_E4M3 ? 20u : value == VALUE_E5M2 ? 21u : 22u;
-    uint lowest = (value == VALUE_E4M3 ? 121u : value == VALUE_E5M2 ? 113u : 127u) << 23u;
+    uint dropped = value == VALUE_E4M3 ? 20u : 21u;
+    uint lowest = (value == VALUE_E4M3 ? 121u : 113u) << 23u;
     word binade = larger(as_word(magnitude) & F32_INFINITY, splat_word(lowest));
     EXACT real rounded = magnitude + as_real(binade + (dropped << 23u));
     return as_word(rounded) + (binade >> dropped) - (lowest >> dropped);
+}
+
+/* The code rises in three straight stretches to the top, and each addition rounds it. */
+FN word e2m1_bits(real magnitude)
+{
+    EXACT real small = multiply_add(magnitude, splat_real(2.0f), splat_real(12582912.0f));
+    EXACT real middle = magnitude + 12582914.0f;
+    EXACT real large = multiply_add(magnitude, splat_real(0.5f), splat_real(12582916.0f));
+    return as_word(real_min(real_min(small, middle), real_min(large, splat_real(12582919.0f))));
 }
 
 /* For any quotient but NaN. Bits above the code may be set. */
@@ -45,8 +54,10 @@ FN word value_code(real quotient, uint value)
             real_min(real_max(quotient, splat_real(bottom)), splat_real(top)) + 12582912.0f;
         return as_word(rounded);
     }
-    real magnitude = as_real(smaller(magnitude_bits(quotient), as_word(splat_real(top))));
-    return small_float_bits(magnitude, value) |
+    word bits = value == VALUE_E2M1
+                    ? e2m1_bits(real_abs(quotient))
+                    : small_float_bits(real_min(real_abs(quotient), splat_real(top)), value);
+    return bits |
            ((as_word(quotient) >> (32u - VALUE_BITS(value))) & (1u << (VALUE_BITS(value) - 1u)));
 }
 

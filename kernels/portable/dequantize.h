@@ -1,5 +1,5 @@
 /* Kernel: codes and scales to values, four to a thread. x's strides are the output's. */
-#include "portable/runs.h"
+#include "portable/place.h"
 
 FN real dequantized(word code, real scale, uint value)
 {
@@ -17,7 +17,7 @@ FN real dequantized(word code, real scale, uint value)
 
 FN void run(context cx)
 {
-    place at = find_place(cx, 4u);
+    place at = find_place(cx, GROUP_ID);
     uint type = STORED_SCALE;
     real values[4];
 

@@ -1,38 +1,33 @@
-/* Kernel: raises each block's word in SLOT_SOURCE to the block's largest finite magnitude. The rows
- * that a thread takes lie in one block. */
-#include "portable/runs.h"
+/* Kernel: raises each block's word in SLOT_SOURCE to the block's largest finite magnitude. The
+ * patches that a thread takes have the same scales. It starts at the tensor's end, so that the
+ * start is still in cache for the next pass. */
+#include "portable/patch.h"
 
 FN void run(context cx)
 {
-    place at = find_place(cx, RUN_COLS);
-    uint end = at.exists ? min(at.row + PARAM(Q_DEPTH), PARAM(Q_SHAPE + 1)) : 0u;
-    word each[RUN_COLS];
-    word largest = 0u;
+    place first = find_place(cx, PARAM(Q_GROUPS) - 1u - GROUP_ID);
+    uint end = first.exists ? min(first.row + PARAM(Q_DEPTH), PARAM(Q_SHAPE + 1)) : 0u;
+    word largest[SCALE_ROOM];
 
     UNROLL
-    for (uint i = 0u; i < RUN_COLS; i++)
-        each[i] = 0u;
+    for (uint i = 0u; i < PATCH_SCALES; i++)
+        largest[i] = 0u;
     await_inputs();
     ROLLED
-    for (uint row = at.row; row < end; row++) {
-        real values[RUN_COLS];
-        load_run(cx, at.col, row, at.plane, values);
-        if (HAS_MODE(MODE_SCALE_EACH)) {
-            UNROLL
-            for (uint i = 0u; i < RUN_COLS; i++)
-                each[i] = max(each[i], finite_magnitude(values[i]));
-        } else {
-            largest = max(largest, finite_largest(values, run_largest(values)));
-        }
+    for (place at = first; at.row < end; at.row += PATCH_ROWS) {
+        real values[PATCH_ROOM];
+        word found[SCALE_ROOM];
+        load_patch(cx, at, values);
+        find_largest(cx, values, is_tame(cx, values), found);
+        UNROLL
+        for (uint i = 0u; i < PATCH_SCALES; i++)
+            largest[i] = max(largest[i], found[i]);
     }
     release_successor();
-    largest = team_largest(cx, largest, false);
+    largest[0] = team_largest(cx, largest[0]);
     UNROLL
-    for (uint i = 0u; i < RUN_COLS; i++) {
-        word found = HAS_MODE(MODE_SCALE_EACH)                             ? each[i]
-                     : i == 0u && (THREAD_ID & (PARAM(Q_TEAM) - 1u)) == 0u ? largest
-                                                                           : 0u;
-        if (found != 0u)
-            RAISE32(SLOT_SOURCE, scale_at(cx, at.col + i, at.row, at.plane), found);
+    for (uint i = 0u; i < PATCH_SCALES; i++) {
+        if (LEADS_TEAM && largest[i] != 0u)
+            RAISE32(SLOT_SOURCE, patch_scale_at(cx, first, i), largest[i]);
     }
 }

@@ -1,5 +1,6 @@
 /* The portable product. A thread multiplies one block of TILES rows by a range of tokens. A
- * work-group's threads lie side by side along the rows (lanes) and along the blocks (slices).
+ * work-group's threads lie side by side along the rows (lanes) and along the blocks (slices), and
+ * meet after each round of blocks.
  *
  * Each block's sum starts from zero, and a row's blocks are added in order. Nothing else about the
  * launch reaches the result, which is why any geometry gives the same bits.
@@ -7,41 +8,54 @@
  * The including file defines fetch_block() and multiply_block(). */
 #include "portable/epilogue.h"
 
-#define COPY_DEPTH 6u /* loads in flight for each thread */
+#define COPY_DEPTH 4u /* loads in flight for each thread */
 
-FN void copy_staged(context cx, work w, uint block_index)
+/* A short last group of tokens copies what follows it, and never uses that. */
+FN void copy_staged(context cx, work w, uint first_block, uint blocks)
 {
-    uint source = (block_index * PARAM(P_TOKENS) + w.first_token) * STAGED_QUADS;
-    uint count = w.tokens * STAGED_QUADS;
+    uint block_quads = PARAM(P_GROUP_TOKENS) * STAGED_QUADS;
+    uint gap = PARAM(P_TOKENS) * STAGED_QUADS - block_quads;
+    uint source = (first_block * PARAM(P_TOKENS) + w.first_token) * STAGED_QUADS;
+    uint last = PARAM(P_BLOCKS) * PARAM(P_TOKENS) * STAGED_QUADS - 1u;
+    uint count = blocks * block_quads;
 
     ROLLED
-    for (uint first = w.lane; first < count; first += COPY_DEPTH * w.lanes) {
+    for (uint first = THREAD_ID; first < count; first += COPY_DEPTH * THREADS) {
         quad loaded[COPY_DEPTH];
         UNROLL
-        for (uint i = 0u; i < COPY_DEPTH; i++)
-            loaded[i] = LOAD128(SLOT_STAGED, (source + min(first + i * w.lanes, count - 1u)) * 16u);
+        for (uint i = 0u; i < COPY_DEPTH; i++) {
+            uint index = min(first + i * THREADS, count - 1u);
+            loaded[i] =
+                LOAD128(SLOT_STAGED,
+                        min(source + index + small_quotient(index, block_quads) * gap, last) * 16u);
+        }
         UNROLL
         for (uint i = 0u; i < COPY_DEPTH; i++) {
-            if (first + i * w.lanes < count)
-                SHARED128(w.staged_at + first + i * w.lanes) = loaded[i];
+            if (first + i * THREADS < count)
+                SHARED128(first + i * THREADS) = loaded[i];
         }
     }
 }
 
-/* Adds a round's sums, [slice][token][tile][lane], to the totals that follow the last slice. */
-FN void add_slices(context cx, work w, uint slices, bool is_first)
+/* Adds a round's sums, [block][token][tile][lane], to the totals. */
+FN void add_round(context cx, work w, uint totals_at, uint blocks, bool is_first)
 {
-    uint slice_quads = w.slice_words / 4u;
-    uint at = PARAM(P_PARTIALS_AT);
-    uint totals_at = at + PARAM(P_SLICES) * slice_quads;
-
     ROLLED
     for (uint i = THREAD_ID; i < w.tokens * TILES * w.lanes / 4u; i += THREADS) {
-        quad total = is_first ? make_quad(0u, 0u, 0u, 0u) : SHARED128(totals_at + i);
+        quad total = is_first ? make_quad(0u, 0u, 0u, 0u) : SHARED128(totals_at / 4u + i);
+        uint at = PARAM(P_PARTIALS_AT) + i;
+        uint step = w.block_words / 4u;
+        uint done = 0u;
         ROLLED
-        for (uint slice = 0u; slice < slices; slice++)
-            total = add_quads(total, SHARED128(at + slice * slice_quads + i));
-        SHARED128(totals_at + i) = total;
+        for (; done + 4u <= blocks; done += 4u) {
+            UNROLL
+            for (uint k = 0u; k < 4u; k++)
+                total = add_quads(total, SHARED128(at + (done + k) * step));
+        }
+        ROLLED
+        for (; done < blocks; done++)
+            total = add_quads(total, SHARED128(at + done * step));
+        SHARED128(totals_at / 4u + i) = total;
     }
 }
 
@@ -61,40 +75,52 @@ FN void write_outputs(context cx, work w, uint totals_at, uint factors_at)
     }
 }
 
+FN void stage_round(context cx, work w, uint first, uint blocks)
+{
+#if HAS_DOT && HAS_SHUFFLE && !defined(NEVER_FUSED)
+    if (FUSED != 0u) {
+        stage_to_shared(cx, THREADS, w.first_token, w.tokens, PARAM(P_GROUP_TOKENS), first, blocks,
+                        0u);
+        return;
+    }
+#endif
+    copy_staged(cx, w, first, blocks);
+}
+
 FN void run(context cx)
 {
     work w = find_work(cx);
-    uint blocks = PARAM(P_BLOCKS);
     uint pitch = PARAM(P_GROUP_TOKENS);
-    uint totals_at = PARAM(P_PARTIALS_AT) * 4u + PARAM(P_SLICES) * w.slice_words;
-    uint factors_at = totals_at + w.slice_words;
+    uint totals_at = PARAM(P_PARTIALS_AT) * 4u + PARAM(P_ROUND_BLOCKS) * w.block_words;
+    uint factors_at = totals_at + w.block_words;
     uint squares_token = THREADS - 1u - THREAD_ID; /* the first threads have the most to add */
     EXACT real squares = 0.0f;
 
     ROLLED
-    for (uint first = 0u; first < blocks; first += PARAM(P_SLICES)) {
-        uint slices = min(PARAM(P_SLICES), blocks - first);
-
-        if (w.slice < slices)
+    for (uint first = 0u; first < PARAM(P_BLOCKS); first += PARAM(P_ROUND_BLOCKS)) {
+        uint blocks = min(PARAM(P_ROUND_BLOCKS), PARAM(P_BLOCKS) - first);
+        if (w.slice < blocks)
             fetch_block(cx, w, first + w.slice);
-        await_inputs();
-        if (first + slices == blocks)
+        if (first == 0u)
+            await_inputs();
+        if (first + blocks == PARAM(P_BLOCKS))
             release_successor();
-        if (FUSED != 0u)
-            stage_to_shared(cx, THREADS, w.first_token, w.tokens, pitch, first, slices, 0u);
-        else if (w.slice < slices)
-            copy_staged(cx, w, first + w.slice);
+        stage_round(cx, w, first, blocks);
         group_barrier();
-
-        if (w.slice < slices)
-            multiply_block(cx, w, first + w.slice);
+        ROLLED
+        for (uint place = w.slice; place < blocks; place += PARAM(P_SLICES)) {
+            w.staged_at = place * pitch * STAGED_QUADS;
+            w.sums_at = PARAM(P_PARTIALS_AT) * 4u + place * w.block_words;
+            multiply_block(cx, w, first + place);
+            if (place + PARAM(P_SLICES) < blocks)
+                fetch_block(cx, w, first + place + PARAM(P_SLICES));
+        }
         if (squares_token < w.tokens && PARAM(P_GAIN_TYPE) != ELEMENT_NONE) {
-            ROLLED
-            for (uint slice = 0u; slice < slices; slice++)
-                squares += block_squares(cx, (slice * pitch + squares_token) * STAGED_QUADS);
+            for (uint place = 0u; place < blocks; place++)
+                squares += block_squares(cx, (place * pitch + squares_token) * STAGED_QUADS);
         }
         group_barrier();
-        add_slices(cx, w, slices, first == 0u);
+        add_round(cx, w, totals_at, blocks, first == 0u);
     }
     if (squares_token < w.tokens)
         SHARED32(factors_at + squares_token) = as_word(token_factor(cx, squares));

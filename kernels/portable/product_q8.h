@@ -1,37 +1,9 @@
 /* Kernel: integer weights times int8 activations, four products an instruction where the device
  * has a packed dot product. A thread holds its blocks in registers, and unpacks them once for every
  * TOKENS tokens. */
-#include "portable/staged_q8.h"
-#include "portable/work.h"
+#include "portable/held_blocks.h"
 
-STRUCT(block)
-{
-    context cx;
-    uint first_quad;
-};
-#include "formats/parts/decoder.h"
-#include "portable/tiles.h"
-#define BLOCK_QUADS DIVIDE_UP(BLOCK_WORDS, 4u)
 #define MOST_SUMS 16u /* TOKENS * TILES, which GLSL cannot have in a parameter type */
-
-FN word word_at(block b, uint index)
-{
-    return quad_word(FETCHED(b.cx, b.first_quad + index / 4u), index % 4u);
-}
-
-/* Starts every load at once, so that they are under way while activations are staged. */
-FN void fetch_block(context cx, work w, uint block_index)
-{
-    UNROLL
-    for (uint tile = 0u; tile < TILES; tile++) {
-        uint row = tile_row(cx, w, tile);
-        address at = tile_at(cx, row, block_index);
-        UNROLL
-        for (uint i = 0u; i < BLOCK_QUADS; i++)
-            FETCHED(cx, tile * BLOCK_QUADS + i) =
-                packed_quad(cx, is_second(cx, w, tile), at, row, i);
-    }
-}
 
 /* The columns under one scale, for TOKENS tokens whose staged blocks are at the quads `at`. */
 FN void multiply_piece(context cx, uint piece, uint at[TOKENS], OUT real sums[MOST_SUMS])
@@ -43,9 +15,7 @@ FN void multiply_piece(context cx, uint piece, uint at[TOKENS], OUT real sums[MO
 
     UNROLL
     for (uint tile = 0u; tile < TILES; tile++) {
-        block b;
-        b.cx = cx;
-        b.first_quad = tile * BLOCK_QUADS;
+        block b = held_block(cx, tile);
         UNROLL
         for (uint i = 0u; i < SCALE_WORDS; i++)
             quants[tile * SCALE_WORDS + i] = signed_quants(b, sub, piece * SCALE_WORDS % 8u + i);

@@ -1,181 +1,146 @@
 /* Kernel: the symmetric quantizer's codes. */
-#include "portable/runs.h"
+#include "portable/patch.h"
 
-#define RUN_SCALES (HAS_MODE(MODE_SCALE_EACH) ? RUN_COLS : 1u)
+#define WORD_CODES (32u / BITS)
+#define CODE_ROWS (HAS_MODE(MODE_ACROSS) ? PATCH_ROWS / UNIT_CODES : PATCH_ROWS)
+#define ROW_WORDS (PATCH_VALUES / WORD_CODES / CODE_ROWS)
 
-STRUCT(run_scales)
+STRUCT(patch_scales)
 {
-    real scales[RUN_COLS];
-    real inverses[RUN_COLS];
-    bool is_quick;
+    real scales[SCALE_ROOM];
+    real inverses[SCALE_ROOM];
+    bool are_tame;
 };
 
-FN run_scales prepare_scales(context cx, place at, uint row, word largest)
+FN patch_scales prepare_scales(context cx, place at, real given[SCALE_ROOM])
 {
-    uint type = STORED_SCALE;
-    run_scales s;
+    patch_scales s;
 
-    s.is_quick = has_fused_multiply_add(PARAM(Q_TEAM));
+    s.are_tame = has_fused_multiply_add(PARAM(Q_RUNS));
     UNROLL
-    for (uint i = 0u; i < RUN_COLS; i++) {
-        if (i >= RUN_SCALES) {
-            s.scales[i] = s.scales[0];
-            s.inverses[i] = s.inverses[0];
-            continue;
-        }
-        uint scale_address = scale_at(cx, at.col + i, row, at.plane);
-        real given = HAS_MODE(MODE_ONE_PASS) ? computed_scale(largest, VALUE)
-                                             : source_scale(cx, scale_address);
-        word bits = scale_bits(given, type);
-        if (HAS_MODE(MODE_ONE_PASS) && at.exists && (THREAD_ID & (PARAM(Q_TEAM) - 1u)) == 0u)
-            store_scale(cx, scale_address, bits);
-        s.scales[i] = coding_scale(given, bits, type);
-        s.inverses[i] = exact_divide(1.0f, s.scales[i]);
-        s.is_quick = s.is_quick && IS_QUICK_SCALE(as_word(s.scales[i]));
+    for (uint i = 0u; i < PATCH_SCALES; i++) {
+        word bits = scale_bits(given[i], STORED_SCALE);
+        if (HAS_MODE(MODE_ONE_PASS) && LEADS_TEAM)
+            store_scale(cx, patch_scale_at(cx, at, i), bits);
+        s.scales[i] = coding_scale(given[i], bits, STORED_SCALE);
+        s.inverses[i] = STORED_SCALE == SCALE_UE8M0 ? as_real(0x7F000000u - as_word(s.scales[i]))
+                                                    : exact_divide(1.0f, s.scales[i]);
+        s.are_tame = s.are_tame && IS_QUICK_SCALE(as_word(s.scales[i]));
     }
     return s;
 }
 
-/* Bits above each code may be set. */
-FN void find_codes(context cx, real values[RUN_COLS], word largest, run_scales s,
-                   OUT word codes[RUN_COLS])
+FN uint unit_at(context cx, place at, uint col, uint row)
 {
-    if (!s.is_quick || largest >= 0x3F800000u + 2u * QUICK_RANGE) {
-        ROLLED /* the arrays turn past one copy of the long code, and so stay in registers */
-        for (uint turn = 0u; turn < RUN_COLS; turn++) {
-            word code = any_value_code(values[0], s.scales[0], VALUE);
-            UNROLL
-            for (uint i = 0u; i + 1u < RUN_COLS; i++) {
-                values[i] = values[i + 1u];
-                s.scales[i] = s.scales[i + 1u];
-                codes[i] = codes[i + 1u];
-            }
-            codes[RUN_COLS - 1u] = code;
-        }
-        return;
+    return HAS_MODE(MODE_ACROSS)
+               ? BYTES_ALONG(Q_CODE_STRIDE, at.col + col, (at.row + row) / UNIT_CODES, at.plane)
+               : BYTES_ALONG(Q_CODE_STRIDE, (at.col + col) / UNIT_CODES, at.row + row, at.plane);
+}
+
+/* Any patch, values and scales. It reads the values again, as a loop cannot index registers. */
+FN void code_carefully(context cx, place at, patch_scales s)
+{
+    word unit = 0u;
+
+    ROLLED
+    for (uint turn = 0u; turn < PATCH_VALUES; turn++) {
+        uint col = HAS_MODE(MODE_ACROSS) ? turn / PATCH_ROWS : turn % PATCH_COLS;
+        uint row = HAS_MODE(MODE_ACROSS) ? turn % PATCH_ROWS : turn / PATCH_COLS;
+        uint index = row * PATCH_COLS + col;
+        uint slot = turn % UNIT_CODES;
+        real scale = s.scales[0];
+        bool exists = at.col + col < PARAM(Q_SHAPE) && at.row + row < PARAM(Q_SHAPE + 1);
+        UNROLL
+        for (uint i = 1u; i < PATCH_SCALES; i++)
+            scale = i == scale_of(cx, index) ? s.scales[i] : scale;
+        word code = any_value_code(load_value(cx, at, index), scale, VALUE) & ((1u << BITS) - 1u);
+        unit = (slot == 0u ? 0u : unit) | code << (slot * BITS);
+        bool ends_line = HAS_MODE(MODE_ACROSS) ? at.row + row + 1u == PARAM(Q_SHAPE + 1)
+                                               : at.col + col + 1u == PARAM(Q_SHAPE);
+        if (exists && (slot + 1u == UNIT_CODES || ends_line))
+            STORE_BYTES(SLOT_CODES, unit_at(cx, at, col, row), unit, UNIT_BYTES);
+    }
+}
+
+/* The patch's value whose code comes `position`th in its rows of units. */
+FN uint value_in_order(context cx, uint position)
+{
+    if (!HAS_MODE(MODE_ACROSS))
+        return position;
+    uint unit = position / UNIT_CODES;
+    return (unit / PATCH_COLS * UNIT_CODES + position % UNIT_CODES) * PATCH_COLS +
+           unit % PATCH_COLS;
+}
+
+/* Codes enter at the top, which drops the stray bits above them. */
+FN word append_codes(word earlier, word codes, uint bits)
+{
+    return earlier >> bits | codes << (32u - bits);
+}
+
+FN void code_quickly(context cx, place at, real values[PATCH_ROOM], patch_scales s)
+{
+    uint first = unit_at(cx, at, 0u, 0u);
+    word words[PATCH_ROOM];
+
+    UNROLL
+    for (uint i = 0u; i < PATCH_VALUES; i++) {
+        uint scale = scale_of(cx, i);
+        EXACT real exact = values[i] * s.inverses[scale];
+        values[i] = STORED_SCALE == SCALE_UE8M0
+                        ? exact
+                        : quick_quotient(values[i], s.scales[scale], s.inverses[scale]);
     }
     UNROLL
-    for (uint i = 0u; i < RUN_COLS; i += 2u) {
-        real first = quick_quotient(values[i], s.scales[i], s.inverses[i]);
-        real second = quick_quotient(values[i + 1u], s.scales[i + 1u], s.inverses[i + 1u]);
-        codes[i] = value_code(first, VALUE);
-        codes[i + 1u] = value_code(second, VALUE);
+    for (uint i = 0u; i < PATCH_VALUES; i += 2u) {
+        real low = values[value_in_order(cx, i)];
+        real high = values[value_in_order(cx, i + 1u)];
+        word earlier = i % WORD_CODES == 0u ? 0u : words[i / WORD_CODES];
+        words[i / WORD_CODES] = append_codes(append_codes(earlier, value_code(low, VALUE), BITS),
+                                             value_code(high, VALUE), BITS);
 #ifdef HAS_FP8
-        if (VALUE == VALUE_E4M3 || VALUE == VALUE_E5M2) {
-            codes[i] = fp8_pair(first, second, VALUE == VALUE_E4M3);
-            codes[i + 1u] = codes[i] >> 8u;
-        }
+        if (VALUE == VALUE_E4M3 || VALUE == VALUE_E5M2)
+            words[i / WORD_CODES] =
+                append_codes(earlier, fp8_pair(low, high, VALUE == VALUE_E4M3), 16u);
 #endif
     }
-}
-
-/* Packed along the run. Its tail is zeros, as x was. */
-FN void store_along(context cx, place at, uint row, word codes[RUN_COLS])
-{
-    uint unit_bytes = UNIT_BYTES;
-    uint first =
-        BYTES_ALONG(Q_CODE_STRIDE, at.col / RUN_COLS * (unit_bytes == 4u ? BITS / 2u : 2u * BITS),
-                    row, at.plane);
-    word words[4];
-
     UNROLL
-    for (uint i = 0u; i < 4u; i++) { /* byte k of word i holds 8 / BITS codes */
-        words[i] = 0u;
-        UNROLL
-        for (uint part = 0u; part < 4u; part++) {
-            uint index = (32u * i / BITS + part) % RUN_COLS;
-            if (part < 8u / BITS && i < BITS / 2u)
-                words[i] |= (low_bytes(codes[index], codes[index + 8u / BITS],
-                                       codes[index + 16u / BITS], codes[index + 24u / BITS]) &
-                             (((1u << BITS) - 1u) * 0x01010101u))
-                            << (part * BITS);
-        }
-    }
-    if (!has_flag(cx, FLAG_CODES_ALIGNED) || at.col + RUN_COLS > PARAM(Q_SHAPE)) {
-        uint bits = min(RUN_COLS, PARAM(Q_SHAPE) - at.col) * BITS;
-        ROLLED
-        for (uint bit = 0u; bit < bits; bit += 8u * unit_bytes) {
-            word unit = quad_word(make_quad(words[0], words[1], words[2], words[3]), bit / 32u);
-            if (bits - bit / 32u * 32u < 32u) /* a negative scale gives the padding a sign */
-                unit &= (1u << (bits % 32u)) - 1u;
-            STORE_BYTES(SLOT_CODES, first + bit / 8u / unit_bytes * PARAM(Q_CODE_STRIDE),
-                        unit >> (bit % 32u), unit_bytes);
-        }
-    } else if (BITS == 8u) {
-        STORE128(SLOT_CODES, first, make_quad(words[0], words[1], words[2], words[3]));
-    } else {
-        STORE32(SLOT_CODES, first, words[0]);
-        if (BITS == 4u)
-            STORE32(SLOT_CODES, first + 4u, words[1]);
-    }
-}
-
-/* A unit for each column of the run. */
-FN void store_across(context cx, place at, uint unit_row, word units[RUN_COLS])
-{
-    uint first = BYTES_ALONG(Q_CODE_STRIDE, at.col, unit_row, at.plane);
-
-    if (has_flag(cx, FLAG_CODES_ALIGNED) && at.col + RUN_COLS <= PARAM(Q_SHAPE)) {
-        UNROLL
-        for (uint i = 0u; i < RUN_COLS; i += 4u) {
-            if (UNIT_BYTES == 4u)
-                STORE128(SLOT_CODES, first + 4u * i,
-                         make_quad(units[i], units[i + 1u], units[i + 2u], units[i + 3u]));
-            else
-                STORE32(SLOT_CODES, first + i,
-                        low_bytes(units[i], units[i + 1u], units[i + 2u], units[i + 3u]));
-        }
-        return;
-    }
-    UNROLL
-    for (uint i = 0u; i < RUN_COLS; i++) {
-        if (at.col + i < PARAM(Q_SHAPE))
-            STORE_BYTES(SLOT_CODES, first + i * PARAM(Q_CODE_STRIDE), units[i], UNIT_BYTES);
+    for (uint i = 0u; i < PATCH_VALUES / WORD_CODES; i++) {
+        uint target = first + i / ROW_WORDS * PARAM(Q_CODE_STRIDE + 1) + i % ROW_WORDS * 4u;
+        if (ROW_WORDS < 4u)
+            STORE32(SLOT_CODES, target, words[i]);
+        else if (i % 4u == 0u)
+            STORE128(SLOT_CODES, target,
+                     make_quad(words[i], words[i + 1u], words[i + 2u], words[i + 3u]));
     }
 }
 
 FN void run(context cx)
 {
-    place at = find_place(cx, RUN_COLS);
-    uint end = min(at.row + PARAM(Q_DEPTH), PARAM(Q_SHAPE + 1));
-    real values[RUN_COLS];
-    word units[RUN_COLS];
+    place at = find_place(cx, GROUP_ID);
+    real values[PATCH_ROOM];
+    real given[SCALE_ROOM];
 
     await_inputs();
-    load_run(cx, at.col, at.row, at.plane, values);
-    word largest = run_largest(values);
-    word shared_largest = 0u;
-    if (HAS_MODE(MODE_ONE_PASS))
-        shared_largest = team_largest(cx, finite_largest(values, largest), true);
-    release_successor();
-
-    run_scales s;
-    uint block_end = at.row;
-    ROLLED
-    for (uint row = at.row; at.exists;) {
-        word codes[RUN_COLS];
+    load_patch(cx, at, values);
+    UNROLL
+    for (uint i = 0u; i < PATCH_SCALES && !HAS_MODE(MODE_ONE_PASS); i++)
+        given[i] = source_scale(cx, patch_scale_at(cx, at, i));
+    bool are_tame = is_tame(cx, values);
+    if (HAS_MODE(MODE_ONE_PASS)) {
+        word largest[SCALE_ROOM];
+        find_largest(cx, values, are_tame, largest);
+        largest[0] = team_largest(cx, at.exists ? largest[0] : 0u);
         UNROLL
-        for (uint i = 0u; i < RUN_COLS; i++)
-            codes[i] = 0u;
-        if (row == block_end) {
-            s = prepare_scales(cx, at, row, shared_largest);
-            block_end = (BLOCK_ALONG(1, row) + 1u) * PARAM(Q_BLOCK + 1) - PARAM(Q_PHASE + 1);
-        }
-        find_codes(cx, values, largest, s, codes);
-        if (HAS_MODE(MODE_ACROSS)) {
-            uint slot = row & (UNIT_CODES - 1u);
-            UNROLL
-            for (uint i = 0u; i < RUN_COLS; i++)
-                units[i] = (slot == 0u ? 0u : units[i]) |
-                           ((codes[i] & ((1u << BITS) - 1u)) << (slot * BITS));
-            if (slot + 1u == UNIT_CODES || row + 1u == end)
-                store_across(cx, at, row / UNIT_CODES, units);
-        } else {
-            store_along(cx, at, row, codes);
-        }
-        if (++row == end || HAS_MODE(MODE_ONE_PASS))
-            break;
-        load_run(cx, at.col, row, at.plane, values);
-        largest = run_largest(values);
+        for (uint i = 0u; i < PATCH_SCALES; i++)
+            given[i] = computed_scale(largest[i], VALUE);
     }
+    release_successor();
+    if (!at.exists)
+        return;
+    patch_scales s = prepare_scales(cx, at, given);
+    if (are_tame && s.are_tame && is_whole(cx, at, FLAG_CODES_ALIGNED))
+        code_quickly(cx, at, values, s);
+    else
+        code_carefully(cx, at, s);
 }

@@ -1,10 +1,10 @@
 /* Kernel: converts scales, one to a thread, or clears the largest magnitudes. The source has x's
  * strides. */
-#include "portable/runs.h"
+#include "portable/place.h"
 
 FN void run(context cx)
 {
-    place at = find_place(cx, 1u);
+    place at = find_place(cx, GROUP_ID);
     uint source_at = BYTES_ALONG(Q_X_STRIDE, at.col, at.row, at.plane);
 
     await_inputs();

@@ -2,14 +2,23 @@
  * knows that and the rest of the call's kind, which leaves it a third of the code to fetch. */
 #undef PARAM
 #define IS_USUAL(bit) ((USUAL & (bit)) != 0u)
+#define USUAL_PARAMS                                                                               \
+    (1u << P_FLAGS | 1u << P_X_TYPE | 1u << P_Y_TYPE | 1u << P_GAIN_TYPE | 1u << P_BIAS_TYPE |     \
+     1u << P_ACTIVATION)
 #define USUAL_FLAGS                                                                                \
     (FLAG_X_ALIGNED | FLAG_Y_ALIGNED | (IS_USUAL(USUAL_GATED) ? FLAG_GATED : 0u) |                 \
      (IS_USUAL(USUAL_ADD_Y) ? FLAG_ADD_Y : 0u))
-#define USUAL_PARAM(index)                                                                         \
-    ((index) == P_FLAGS                           ? USUAL_FLAGS                                    \
-     : (index) == P_X_TYPE || (index) == P_Y_TYPE ? ELEMENT_F32                                    \
-     : (index) == P_GAIN_TYPE  ? (IS_USUAL(USUAL_NORM) ? ELEMENT_F32 : ELEMENT_NONE)               \
-     : (index) == P_BIAS_TYPE  ? ELEMENT_NONE                                                      \
-     : (index) == P_ACTIVATION ? (IS_USUAL(USUAL_GATED) ? ACTIVATION_SILU : ACTIVATION_NONE)       \
-                               : LAUNCH_PARAM(index))
-#define PARAM(index) (USUAL != 0u ? USUAL_PARAM(index) : LAUNCH_PARAM(index))
+
+FN uint usual_param(uint index, uint given)
+{
+    return USUAL == 0u             ? given
+           : index == P_FLAGS      ? USUAL_FLAGS
+           : index == P_GAIN_TYPE  ? (IS_USUAL(USUAL_NORM) ? ELEMENT_F32 : ELEMENT_NONE)
+           : index == P_BIAS_TYPE  ? ELEMENT_NONE
+           : index == P_ACTIVATION ? (IS_USUAL(USUAL_GATED) ? ACTIVATION_SILU : ACTIVATION_NONE)
+                                   : ELEMENT_F32;
+}
+
+#define PARAM(index)                                                                               \
+    ((1u << (index)&USUAL_PARAMS) != 0u ? usual_param(index, LAUNCH_PARAM(index))                  \
+                                        : LAUNCH_PARAM(index))

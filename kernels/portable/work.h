@@ -9,8 +9,10 @@ STRUCT(work)
     uint first_row; /* of the work-group */
     uint first_token;
     uint tokens;
-    uint staged_at;   /* quad of shared memory where the slice's activations start */
-    uint slice_words; /* of one slice's sums */
+    uint block_words; /* of one block's sums */
+    uint staged_at; /* in shared memory: the quad where the activations of the block in hand start,
+                     */
+    uint sums_at;   /* and the word where its sums do */
 };
 
 FN work find_work(context cx)
@@ -26,8 +28,9 @@ FN work find_work(context cx)
     w.first_row = GROUP_ID / token_groups * w.rows;
     w.first_token = GROUP_ID % token_groups * pitch;
     w.tokens = min(pitch, PARAM(P_TOKENS) - w.first_token);
-    w.staged_at = w.slice * pitch * STAGED_QUADS;
-    w.slice_words = pitch * TILES * w.lanes;
+    w.block_words = pitch * TILES * w.lanes;
+    w.staged_at = 0u;
+    w.sums_at = 0u;
     return w;
 }
 
@@ -46,6 +49,5 @@ FN uint tile_row(context cx, work w, uint tile)
 
 FN void store_sum(context cx, work w, uint token, uint tile, real sum)
 {
-    uint at = w.slice * w.slice_words + (token * TILES + tile) * w.lanes + w.lane;
-    SHARED32(PARAM(P_PARTIALS_AT) * 4u + at) = as_word(sum);
+    SHARED32(w.sums_at + (token * TILES + tile) * w.lanes + w.lane) = as_word(sum);
 }

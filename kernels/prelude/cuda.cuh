@@ -62,6 +62,7 @@ extern __shared__ __align__(128) quad shared_memory[];
 #define exact_divide __fdiv_rn
 #define quick_divide __fdividef
 #define exact_multiply __fmul_rn
+#define real_abs fabsf
 #define real_min fminf
 #define real_max fmaxf
 #define square_root __fsqrt_rn
@@ -84,9 +85,17 @@ FN word byte_permute(word low, word high, word selectors)
     return bytes;
 }
 
-/* A permute has room for one constant. This one is hidden from the compiler, so that it stays in a
- * register and the selector need not be loaded into one each time. */
-#define TWO_TO_23_BITS (0x4B000000u | (gridDim.z >> 1))
+/* An instruction has room for one constant. Another is hidden from the compiler, so that it stays
+ * in a register and is not loaded into one each time. */
+#define IN_REGISTER(constant) ((constant) | threadIdx.z)
+
+#define PICK_BITS pick_bits
+FN word pick_bits(word mask, word if_set, word otherwise)
+{
+    word bits;
+    asm("lop3.b32 %0, %1, %2, %3, 0xCA;" : "=r"(bits) : "r"(mask), "r"(if_set), "r"(otherwise));
+    return bits;
+}
 
 #if __CUDA_ARCH__ >= 890
 #define HAS_FP8
@@ -112,12 +121,17 @@ FN void release_successor()
 #endif
 }
 
-FN void await_inputs()
+FN void await_predecessor()
 {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
+
+/* A kernel beside its predecessor starts when their inputs are complete, and needs only to drop
+ * what its cache holds of them. It waits at its end, for the sake of its successor. */
+#define IS_BESIDE (LAUNCH_PARAM(P_FLAGS) & FLAG_BESIDE)
+#define await_inputs() (IS_BESIDE ? __threadfence() : await_predecessor())
 
 #include "prelude/scalar.h"
 
@@ -126,6 +140,9 @@ FN void run(context cx);
 extern "C" __global__ void __launch_bounds__(THREADS, 1) entry(const launch_args args)
 {
     thread_state state;
-    state.args = &args;
-    run(&state);
+    context cx = &state;
+    cx->args = &args;
+    run(cx);
+    if (IS_BESIDE)
+        await_predecessor();
 }

@@ -15,6 +15,8 @@ typedef struct quad {
     word x, y, z, w;
 } quad;
 
+#define HAS_SHUFFLE 0
+#define TOKENS 64u /* as large as any planner asks for */
 #define THREADS 1u
 #define THREAD_ID 0u
 
@@ -75,6 +77,7 @@ static _Thread_local const uint32_t *constants;
 #define exact_divide(a, b) ((a) / (b))
 #define exact_multiply(a, b) ((a) * (b))
 #define quick_divide exact_divide
+#define real_abs fabsf
 #define square_root sqrtf
 
 FN real as_real(word bits)

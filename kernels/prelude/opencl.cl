@@ -62,6 +62,7 @@ typedef thread_state *context;
 #define make_quad(x, y, z, w) ((quad)(x, y, z, w))
 #define multiply_add fma
 #define quick_divide(a, b) ((a) / (b))
+#define real_abs fabs
 #define real_min fmin
 #define real_max fmax
 #define square_root sqrt
@@ -84,7 +85,6 @@ FN int dot4(word a, word b, int sum)
 }
 
 #define HAS_BYTE_PERMUTE
-#define TWO_TO_23_BITS 0x4B000000u
 FN word byte_permute(word low, word high, word selectors)
 {
     word bytes;

@@ -4,6 +4,10 @@
 #define integer_value(value) to_real(to_int(value))
 #define larger max
 #define smaller min
+#ifndef IN_REGISTER
+#define IN_REGISTER(constant) (constant)
+#endif
+#define shift_signed(value, bits) to_word(to_int(value) >> (bits))
 #define splat_word(value) (value)
 #define splat_real(value) (value)
 
@@ -19,6 +23,12 @@ FN bool has_fused_multiply_add(word unknown)
     real near_one = as_real(0x3F800001u | (unknown & 2u));
     EXACT real square = near_one * near_one;
     return multiply_add(near_one, near_one, -square) != 0.0f;
+}
+
+/* Exact for a dividend below 2^19, in a third of the instructions. */
+FN uint small_quotient(uint dividend, uint divisor)
+{
+    return to_word((to_real(dividend) + 0.5f) * quick_divide(1.0f, to_real(divisor)));
 }
 
 FN word quad_word(quad words, uint index)
@@ -41,30 +51,42 @@ FN int dot4(word a, word b, int sum)
  * quicker than converting it. */
 FN real scaled_byte(real factor, word bytes, uint index)
 {
-    real raised = as_real(byte_permute(bytes, TWO_TO_23_BITS, 0x7440u + index));
+    real raised = as_real(byte_permute(bytes, IN_REGISTER(0x4B000000u), 0x7440u + index));
     return multiply_add(raised, factor, factor * -8388608.0f);
 }
+
+/* The same for a factor of up to 15 bits, through 2^15. */
+FN real scaled_signed_byte(real factor, word bytes, uint index)
+{
+    real raised =
+        as_real(byte_permute(bytes ^ 0x80808080u, IN_REGISTER(0x47000000u), 0x7404u + 16u * index));
+    return multiply_add(raised, factor, factor * -32896.0f);
+}
+
+#define byte_of(bytes, index) byte_permute(bytes, 0u, 0x4440u + (index))
 
 FN word low_bytes(word a, word b, word c, word d)
 {
     return byte_permute(byte_permute(a, b, 0x40u), byte_permute(c, d, 0x40u), 0x5410u);
 }
 
-/* See prelude/lookup.h. A selector with its top bit set gives 0 here, as no entry is negative. */
+/* See prelude/lookup.h. A selector with its top bit set gives 0 here, as no entry has its own set.
+ */
 FN word signed_lookup(word bytes, uint upper, uint low, uint high, uint bias)
 {
+    word wrap = 2u * bias * 0x01010101u;
+    word positive_low = IN_REGISTER(low);
+    word negative_low = IN_REGISTER((wrap - low) & (wrap - 0x01010101u));
+    word negative_high = (wrap - high) & (wrap - 0x01010101u);
     word flipped = bytes ^ 0x88888888u;
-    word first =
-        bias * 0x01010101u + byte_permute(low, high, bytes) - byte_permute(low, high, flipped);
-    word last = bias * 0x01010101u + byte_permute(low, high, bytes >> 16u) -
-                byte_permute(low, high, flipped >> 16u);
-    return byte_permute(first, last, upper == 0u ? 0x6420u : 0x7531u);
+    word first = byte_permute(positive_low, high, bytes) +
+                 byte_permute(negative_low, negative_high, flipped);
+    word last = byte_permute(positive_low, high, bytes >> 16u) +
+                byte_permute(negative_low, negative_high, flipped >> 16u);
+    return byte_permute(first, last, upper == 0u ? 0x6420u : 0x7531u) ^ (bias * 0x01010101u);
 }
 #else
-FN real scaled_byte(real factor, word bytes, uint index)
-{
-    return factor * to_real((bytes >> (8u * index)) & 255u);
-}
+#include "prelude/bytes.h"
 
 FN word low_bytes(word a, word b, word c, word d)
 {

@@ -2,6 +2,14 @@
 #extension GL_EXT_control_flow_attributes : require
 #if HAS_DOT
 #extension GL_EXT_spirv_intrinsics : require
+#extension GL_EXT_shader_8bit_storage : require
+#extension GL_EXT_shader_16bit_storage : require
+#endif
+#if HAS_MATRIX
+#extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_NV_cooperative_matrix : require
+#extension GL_NV_integer_cooperative_matrix : require
 #endif
 #if HAS_SHUFFLE
 #extension GL_KHR_shader_subgroup_basic : require
@@ -46,6 +54,10 @@ uvec4 fetched[FETCHED_QUADS];
 spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
 int packed_dot(uint a, uint b, spirv_literal int format);
 #define dot4(a, b, sum) (packed_dot(a, b, 0) + (sum))
+
+/* The backend reports the dot product only together with narrow storage. */
+layout(binding = 0) buffer byte_output { uint8_t at[]; } bytes_out[SLOT_COUNT];
+layout(binding = 0) buffer half_output { uint16_t at[]; } halves_out[SLOT_COUNT];
 #endif
 /* clang-format on */
 
@@ -69,23 +81,31 @@ int packed_dot(uint a, uint b, spirv_literal int format);
 #define LAUNCH_PARAM(index) (args.params[index])
 #define FETCHED(cx, index) fetched[index]
 
-#define BYTE_OF(slot, byte) (((args.offsets[(slot) / 2] >> ((slot) % 2 * 16)) & 0xFFFFu) + (byte))
+#define BYTE_OF(slot, byte) (slot_offset(slot) + (byte))
 #define PART_SHIFT(slot, byte) (BYTE_OF(slot, byte) % 4u * 8u)
 #define OUTPUT_WORD(slot, byte) words_out[slot].at[BYTE_OF(slot, byte) / 4u]
 #define LOAD32(slot, byte) words_in[slot].at[BYTE_OF(slot, byte) / 4u]
-#define LOAD16(slot, byte) ((LOAD32(slot, byte) >> PART_SHIFT(slot, byte)) & 0xFFFFu)
-#define LOAD8(slot, byte) ((LOAD32(slot, byte) >> PART_SHIFT(slot, byte)) & 0xFFu)
+
 #define LOAD128(slot, byte) quads_in[slot].at[BYTE_OF(slot, byte) / 16u]
 /* Packed weights start their buffer, and leaving the offset out lets drivers fold addresses. */
 #define LOAD_PACKED(slot, byte) quads_in[slot].at[(byte) / 16u]
 #define STORE32(slot, byte, value) OUTPUT_WORD(slot, byte) = (value)
 #define STORE128(slot, byte, value) quads_out[slot].at[BYTE_OF(slot, byte) / 16u] = (value)
+#if HAS_DOT
+#define LOAD16(slot, byte) uint(halves_out[slot].at[BYTE_OF(slot, byte) / 2u])
+#define LOAD8(slot, byte) uint(bytes_out[slot].at[BYTE_OF(slot, byte)])
+#define STORE16(slot, byte, value) halves_out[slot].at[BYTE_OF(slot, byte) / 2u] = uint16_t(value)
+#define STORE8(slot, byte, value) bytes_out[slot].at[BYTE_OF(slot, byte)] = uint8_t(value)
+#else
+#define LOAD16(slot, byte) ((LOAD32(slot, byte) >> PART_SHIFT(slot, byte)) & 0xFFFFu)
+#define LOAD8(slot, byte) ((LOAD32(slot, byte) >> PART_SHIFT(slot, byte)) & 0xFFu)
 /* Narrow storage is optional in Vulkan, and other threads may own the rest of the word. */
 #define STORE_PART(slot, byte, value, mask)                                                        \
     (atomicAnd(OUTPUT_WORD(slot, byte), ~((mask) << PART_SHIFT(slot, byte))),                      \
      atomicOr(OUTPUT_WORD(slot, byte), ((value) & (mask)) << PART_SHIFT(slot, byte)))
 #define STORE16(slot, byte, value) STORE_PART(slot, byte, value, 0xFFFFu)
 #define STORE8(slot, byte, value) STORE_PART(slot, byte, value, 0xFFu)
+#endif
 #define RAISE32(slot, byte, value) atomicMax(OUTPUT_WORD(slot, byte), value)
 #define SHARED32(index) shared_memory[(index) / 4u][(index) % 4u]
 #define SHARED128(index) shared_memory[index]
@@ -98,11 +118,17 @@ int packed_dot(uint a, uint b, spirv_literal int format);
 #define as_word floatBitsToUint
 #define make_quad uvec4
 #define quick_divide(a, b) ((a) / (b))
+#define real_abs abs
 #define real_min min
 #define real_max max
 #define square_root sqrt
 #define await_inputs()
 #define release_successor()
+
+uint slot_offset(uint slot)
+{
+    return (args.offsets[slot / 2u] >> (slot % 2u * 16u)) & 0xFFFFu;
+}
 
 real multiply_add(real a, real b, real c)
 {

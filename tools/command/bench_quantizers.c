@@ -26,7 +26,7 @@ static const struct {
     {"q2f, blocks of 64", {QG_Q2F, QG_SCALE_BF16, .block_rank = 1, .block = {64}}, 1},
     {"q8f, one given scale", {QG_Q8F}, 1, true},
     {"e5m2, one scale", {QG_E5M2, .store = QG_NATIVE}, 2},
-    {"int8_rows", {QG_Q8S, .store = QG_NATIVE, .block_rank = 1, .block = {QG_WHOLE_AXIS}}, 2},
+    {"int8_rows", {QG_Q8S, .store = QG_NATIVE, .block_rank = 1, .block = {QG_WHOLE_AXIS}}, 1},
     {"e4m3, 128x128 blocks",
      {QG_E4M3, .store = QG_NATIVE, .block_rank = 2, .block = {128, 128}},
      2},
@@ -36,7 +36,7 @@ static const struct {
      true},
     {"q4s, 32x1 blocks across",
      {QG_Q4S, QG_SCALE_F16, .packed_dim = 1, .block_rank = 2, .block = {32, 1}},
-     2},
+     1},
 };
 
 typedef struct session {

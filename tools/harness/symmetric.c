@@ -243,6 +243,26 @@ void add_symmetric_cases(case_list *list)
                       {2, {77, 80}},
                       QG_F16,
                       VALUES_WILD});
+    add_symmetric(list, "across-whole",
+                  (symmetric_settings){
+                      {QG_Q4F, QG_SCALE_F16, .packed_dim = 1, .block_rank = 2, .block = {32, 1}},
+                      {2, {64, 2080}},
+                      QG_F16});
+    add_symmetric(list, "across-given",
+                  (symmetric_settings){{QG_E2M1, QG_SCALE_F16, QG_PACKED_NATIVE, .packed_dim = 1,
+                                        .block_rank = 1, .block = {128}},
+                                       {2, {35, 384}},
+                                       QG_BF16,
+                                       .has_given_scales = true});
+    add_symmetric(list, "columns",
+                  (symmetric_settings){
+                      {QG_Q8S, .store = QG_NATIVE, .block_rank = 2, .block = {QG_WHOLE_AXIS, 1}},
+                      {2, {100, 160}},
+                      QG_F32});
+    add_symmetric(list, "odd-blocks",
+                  (symmetric_settings){{QG_Q4S, QG_SCALE_BF16, .block_rank = 1, .block = {96}},
+                                       {2, {7, 2880}},
+                                       QG_F16});
     add_symmetric(
         list, "rank-6",
         (symmetric_settings){{QG_Q2F, .packed_dim = 3, .block_rank = 5, .block = {2, 3, 1, 2, 4}},

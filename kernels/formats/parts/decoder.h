@@ -3,9 +3,10 @@
  * A decoder reads one row's block of 256 columns through word_at(block, index), which the kernel
  * supplies. It defines BLOCK_WORDS and, for a float format, DENSE_BYTES and block_value(). For an
  * integer format, weight = block_scale(column / SCALE_COLS) * (quant - QUANT_BIAS), plus
- * block_offset(sub) if HAS_OFFSET, and block_quants(sub, i) gives the unsigned quants of columns
- * 4i to 4i + 3 of a sub-block. A scale has at most 22 significant bits, and a format has a bias or
- * an offset, not both. */
+ * block_offset(sub) if HAS_OFFSET, and block_quants(sub, i, shift) gives the unsigned quants of
+ * columns 4i to 4i + 3 of a sub-block, shifted left. A format has a bias or an offset, not both.
+ * Unless it defines HAS_WIDE_SCALES, a scale has at most 22 significant bits and is far from
+ * overflow. */
 /* A format of small floats defines HAS_HALVES, block_scale(), and block_halves() for the two F16
  * pairs of columns 4i to 4i + 3. */
 FN word word_at(block b, uint index);
@@ -29,14 +30,18 @@ FN real block_value(block b, uint sub, uint col)
 #define SIGNED_SHIFT (QUANT_BIAS == 0u ? 0u : 8u - QUANT_BITS)
 #define SIGNED_GAIN to_real(1u << SIGNED_SHIFT)
 
+/* An integer sum that starts here reads as the float 12582912 + sum, with no conversion. The
+ * excess comes off exactly in the multiply-add that applies the weights' scale. */
+#define FLOAT_ORIGIN 0x4B400000u
+
 FN word signed_quants(block b, uint sub, uint i)
 {
-    return (block_quants(b, sub, i) << SIGNED_SHIFT) ^ (QUANT_BIAS == 0u ? 0u : 0x80808080u);
+    return block_quants(b, sub, i, SIGNED_SHIFT) ^ (QUANT_BIAS == 0u ? 0u : 0x80808080u);
 }
 
 FN real block_value(block b, uint sub, uint col)
 {
-    real quant = scaled_byte(splat_real(1.0f), block_quants(b, sub, col / 4u), col % 4u);
+    real quant = scaled_byte(splat_real(1.0f), block_quants(b, sub, col / 4u, 0u), col % 4u);
     real scale = block_scale(b, sub * SUB_SCALES + col / SCALE_COLS);
 #if HAS_OFFSET
     return multiply_add(quant, scale, block_offset(b, sub));

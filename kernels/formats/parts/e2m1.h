@@ -5,8 +5,9 @@
 #define SCALE_COLS 32u
 #define HAS_OFFSET 0
 
-FN word block_quants(block b, uint sub, uint i)
+FN word block_quants(block b, uint sub, uint i, uint shift)
 {
     return signed_lookup(word_at(b, 4u * sub + i % 4u), i / 4u, 0x03020100u, 0x0C080604u,
-                         QUANT_BIAS);
+                         QUANT_BIAS)
+           << shift;
 }

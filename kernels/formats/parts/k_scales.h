@@ -5,7 +5,7 @@
 FN real scaled_six_bits(real factor, block b, uint is_minimum, uint sub)
 {
     word first = word_at(b, HEADER + 1u + is_minimum);
-    word last = nibbles(word_at(b, HEADER + 3u), is_minimum) | ((first >> 2u) & 0x30303030u);
+    word last = nibbles(word_at(b, HEADER + 3u), is_minimum, 0u) | ((first >> 2u) & 0x30303030u);
     return scaled_byte(factor, sub < 4u ? first & 0x3F3F3F3Fu : last, sub % 4u);
 }
 

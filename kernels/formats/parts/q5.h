@@ -4,9 +4,10 @@
 #define QUANT_BITS 5u
 #define SCALE_COLS 32u
 
-FN word block_quants(block b, uint sub, uint i)
+FN word block_quants(block b, uint sub, uint i, uint shift)
 {
-    return split_nibbles(b, sub, i) | fifth_bits(word_at(b, 32u + sub), i);
+    return topped_nibbles(word_at(b, 4u * sub + i % 4u), i / 4u, word_at(b, 32u + sub), i, 1u,
+                          shift);
 }
 
 FN real block_scale(block b, uint sub)
