@@ -11,7 +11,7 @@
     KNOB("QB", 64u) /* of x in a row of a patch; with more, a warp's loads lie too far apart */
 #define MOST_TEAM 512u
 #define MOST_DEPTH 32u
-#define MOST_CPU_BLOCK (1u << 16) /* that is still in cache for its second reading */
+
 #define MOST_STRIP_REACH (1u << 30)
 
 const int qg_phase_slots[][QG_OPERANDS] = {
@@ -151,7 +151,7 @@ bool qg_fits_one_pass(const qg_symmetric *call, const qg_piece *whole)
     if (axes[2].block > 1 || axes[0].length % axes[0].block != 0)
         return false;
     if (has_spans(call, QUANTIZE_IN_ONE_PASS, whole))
-        return axes[1].block == 1 && axes[0].block <= MOST_CPU_BLOCK;
+        return axes[1].block == 1 && axes[0].block <= QG_CPU_MOST_BLOCK;
     if (has_vectors(call, QUANTIZE_IN_ONE_PASS, whole))
         return axes[0].block == 1 &&
                (axes[1].block % axes[1].unit == 0 || axes[1].block == axes[1].length) &&

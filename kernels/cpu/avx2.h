@@ -7,6 +7,7 @@
 #define real_max(a, b) ((real)_mm256_max_ps(a, b))
 #define larger(a, b) ((word)_mm256_max_epu32((__m256i)(a), (__m256i)(b)))
 #define larger_halves(a, b) ((word)_mm256_max_epu16((__m256i)(a), (__m256i)(b)))
+#define larger_integer(a, b) ((word)_mm256_max_epi32((__m256i)(a), (__m256i)(b)))
 #define smaller(a, b) ((word)_mm256_min_epu32((__m256i)(a), (__m256i)(b)))
 #include "cpu/vector.h"
 

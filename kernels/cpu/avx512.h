@@ -7,6 +7,7 @@
 #define real_max(a, b) ((real)_mm512_max_ps(a, b))
 #define larger(a, b) ((word)_mm512_max_epu32((__m512i)(a), (__m512i)(b)))
 #define larger_halves(a, b) ((word)_mm512_max_epu16((__m512i)(a), (__m512i)(b)))
+#define larger_integer(a, b) ((word)_mm512_max_epi32((__m512i)(a), (__m512i)(b)))
 #define smaller(a, b) ((word)_mm512_min_epu32((__m512i)(a), (__m512i)(b)))
 #define pick_less(a, b, if_less, otherwise)                                                        \
     ((word)_mm512_mask_mov_epi32((__m512i)(otherwise),                                             \
@@ -47,6 +48,14 @@ FN real half_value(word bits, uint index)
 #include "cpu/lookup.h"
 
 #define LANE_NUMBERS ((word){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
+
+#define HAS_SPAN_STORE
+FN void store_span_bytes(char *target, const word values[2])
+{
+    __m512i halves = _mm512_permutex2var_epi16(
+        (__m512i)values[0], (__m512i)(LANE_NUMBERS * 0x40004u + 0x20000u), (__m512i)values[1]);
+    _mm256_storeu_si256((__m256i *)target, _mm512_cvtepi16_epi8(halves));
+}
 
 /* Lanes of a, then b, by index. */
 FN word pick_lanes(word a, word b, word indices)

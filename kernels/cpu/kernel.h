@@ -47,6 +47,7 @@ static inline void qg_cpu_raise(uint32_t *maximum,
 /* The block encoder's work item is this many blocks; the vector quantizer's, this many columns. */
 #define QG_CPU_ENCODE_BLOCKS 16u
 #define QG_CPU_QUANTIZE_COLS 8192u
+#define QG_CPU_MOST_BLOCK 65536u /* or one block of up to this many, which stays in cache */
 #define QG_CPU_STRIP_COLS 2048u
 #define QG_CPU_SPAN_COLS 32u /* that the vector quantizer takes at once */
 

@@ -34,6 +34,18 @@ FN size_t scale_step(const qg_cpu_args *args, uint axis, size_t index)
            (size_t)PARAM(Q_SCALE_STRIDE + axis);
 }
 
+/* Some blocks of `block_spans` spans each. */
+typedef struct chunk {
+    const char *x;
+    char *codes;
+    size_t blocks;
+    size_t block_spans;
+    bool are_powers; /* of two, so that the first quotient is exact */
+    word largest;    /* of the values' magnitudes, in some lane */
+    real scales[MOST_BLOCKS / LANES];
+    real inverses[MOST_BLOCKS / LANES];
+} chunk;
+
 FN stretch find_stretch(const qg_cpu_args *args, uint item)
 {
     size_t index[3];
@@ -68,9 +80,9 @@ FN void prefetch_span(const char *x, uint type, size_t span)
 {
     const char *upcoming = x + span * SPAN_COLS * ELEMENT_BYTES(type) + PREFETCH_BYTES;
 
-    __builtin_prefetch(upcoming);
+    __builtin_prefetch(upcoming, 0, 2);
     if (type == ELEMENT_F32)
-        __builtin_prefetch(upcoming + 64);
+        __builtin_prefetch(upcoming + 64, 0, 2);
 }
 
 FN word larger_of_type(word a, word b, uint type)
@@ -109,16 +121,21 @@ FN word widen_largest(word largest, uint type)
      : (type) == ELEMENT_F16 ? call(ELEMENT_F16)                                                   \
                              : call(ELEMENT_BF16))
 
-static uint finite_largest(const char *x, uint type, size_t first, size_t count)
+static word any_largest(const char *x, uint type, size_t spans, bool prefetches)
 {
-#define QUICK_LARGEST(fixed) widen_largest(spans_largest(x, fixed, first, count, true), fixed)
-    uint largest = largest_lane(FOR_FIXED_TYPE(type, QUICK_LARGEST))[0];
+#define ANY_LARGEST(fixed) widen_largest(spans_largest(x, fixed, 0, spans, prefetches), fixed)
+    return FOR_FIXED_TYPE(type, ANY_LARGEST);
+}
+
+static uint finite_largest(const char *x, uint type, size_t spans)
+{
+    uint largest = largest_lane(any_largest(x, type, spans, true))[0];
     word finite = {0};
 
     if (largest < F32_INFINITY)
         return largest;
-    for (size_t i = 0; i < count * SPAN_VECTORS; i++)
-        finite = larger(finite, finite_magnitude(span_vector(x, type, first, i)));
+    for (size_t i = 0; i < spans * SPAN_VECTORS; i++)
+        finite = larger(finite, finite_magnitude(span_vector(x, type, 0, i)));
     return largest_lane(finite)[0];
 }
 
@@ -130,21 +147,22 @@ void KERNEL_NAME(find_largest_spans)(const qg_cpu_args *args, uint first, uint e
             size_t at = 0;
             count = find_block(args, &s, span, &at);
             qg_cpu_raise((uint32_t *)(args->slots[SLOT_SOURCE] + at),
-                         finite_largest(s.x, PARAM(P_X_TYPE), span, count));
+                         finite_largest(s.x + (size_t)span * SPAN_COLS * PARAM(Q_X_STRIDE),
+                                        PARAM(P_X_TYPE), count));
         }
     }
 }
 
 /* Ends with block i's in lane i. Lanes past the last block hold a tame value. */
-FN word blocks_largest(const char *x, uint type, uint first, uint blocks, uint block_spans)
+FN word blocks_largest(const char *x, uint type, uint blocks, uint block_spans)
 {
     word largest[LANES];
 
     UNROLL
     for (uint i = 0; i < LANES; i++)
-        largest[i] =
-            i < blocks ? spans_largest(x, type, first + (size_t)i * block_spans, block_spans, false)
-                       : splat_word(type == ELEMENT_F32 ? 0x3F800000u : 0x3F80u);
+        largest[i] = i < blocks
+                         ? spans_largest(x, type, (size_t)i * block_spans, block_spans, false)
+                         : splat_word(type == ELEMENT_F32 ? 0x3F800000u : 0x3F80u);
     UNROLL
     for (uint step = 1; step < LANES; step *= 2) {
         UNROLL
@@ -166,23 +184,27 @@ FN void store_scales(char *target, size_t stride, word bits, uint count, uint ty
             put_bytes(target + i * stride, bits[i], SCALE_BYTES(type));
 }
 
-/* Stores the scales of up to LANES blocks from span `first`, and returns their coding scales. */
-static real compute_scales(const qg_cpu_args *args, const stretch *s, uint first, uint blocks,
-                           uint block_spans, char *target)
+/* Stores the scales of up to LANES blocks from `first`, and returns their coding scales. */
+FN real compute_scales(const qg_cpu_args *args, chunk *c, size_t first, char *target)
 {
 #define BLOCKS_LARGEST(fixed)                                                                      \
-    (block_spans == 1 && blocks == LANES                                                           \
-         ? blocks_largest(s->x, fixed, first, LANES, 1)                                            \
-         : blocks_largest(s->x, fixed, first, blocks, block_spans))
+    (blocks < LANES || c->block_spans > 2 ? blocks_largest(x, fixed, blocks, c->block_spans)       \
+     : c->block_spans == 1                ? blocks_largest(x, fixed, LANES, 1)                     \
+                                          : blocks_largest(x, fixed, LANES, 2))
     uint type = MODE_SCALE_TYPE(PARAM(P_MODE));
-    size_t stride = PARAM(Q_SCALE_STRIDE);
+    uint blocks = fewer(LANES, c->blocks - first);
+    size_t block_bytes = c->block_spans * SPAN_COLS * PARAM(Q_X_STRIDE);
+    const char *x = c->x + first * block_bytes;
     word largest = FOR_FIXED_TYPE(PARAM(P_X_TYPE), BLOCKS_LARGEST);
 
-    for (uint i = 0, is_wild = largest_lane(largest)[0] >= F32_INFINITY; i < blocks && is_wild; i++)
-        largest[i] = finite_largest(s->x, PARAM(P_X_TYPE), first + i * block_spans, block_spans);
+    c->largest = larger(c->largest, largest);
+    if (__builtin_expect(largest_lane(largest)[0] >= F32_INFINITY, 0)) {
+        for (uint i = 0; i < blocks; i++)
+            largest[i] = finite_largest(x + i * block_bytes, PARAM(P_X_TYPE), c->block_spans);
+    }
     real given = computed_scale(largest, MODE_VALUE(PARAM(P_MODE)));
     word bits = scale_bits(given, type);
-    store_scales(target, stride, bits, blocks, type);
+    store_scales(target, PARAM(Q_SCALE_STRIDE), bits, blocks, type);
     return coding_scale(given, bits, type);
 }
 
@@ -202,102 +224,69 @@ FN uint source_bytes(const qg_cpu_args *args)
     return PARAM(Q_SOURCE_TYPE) <= ELEMENT_F32 ? 4 : 2;
 }
 
-/* Some blocks of `block_spans` spans each, the first at span `first`. */
-typedef struct chunk {
-    size_t first;
-    size_t blocks;
-    size_t block_spans;
-    bool are_powers; /* of two, so that the first quotient is exact */
-    real scales[MOST_BLOCKS / LANES];
-    real inverses[MOST_BLOCKS / LANES];
-} chunk;
-
-/* Codes merge in pairs until each lane holds a byte. */
-FN void store_span(char *row, size_t span, word codes[SPAN_VECTORS], uint bits)
+#ifndef HAS_SPAN_STORE
+FN void store_span_bytes(char *target, const word values[SPAN_VECTORS])
 {
-    char *target = row + span * SPAN_COLS * bits / 8;
-    char bytes[LANES];
-
-    UNROLL
-    for (uint width = 2; width < 8; width *= 2) {
-        if (width < bits)
-            continue;
-        UNROLL
-        for (size_t i = 0; i < SPAN_VECTORS / 2; i++)
-            codes[i] = (alternate_lanes(codes[2 * i], codes[2 * i + 1], 0) & ((1u << width) - 1)) |
-                       alternate_lanes(codes[2 * i], codes[2 * i + 1], 1) << width;
-    }
     UNROLL
     for (size_t i = 0; i < SPAN_VECTORS; i++)
-        if (i < SPAN_VECTORS * bits / 8)
-            store_bytes(target + i * LANES, codes[i]);
-    if (SPAN_VECTORS * bits < 8) {
-        store_bytes(bytes, codes[0]);
-        memcpy(target, bytes, SPAN_COLS * bits / 8);
+        store_bytes(target + i * LANES, values[i]);
+}
+#endif
+
+/* From a code in each byte, which it may overwrite, to `bits` for each. */
+static void pack_codes(char *target, char *codes, size_t count, uint bits)
+{
+    for (size_t at = 0; at < count && bits == 4; at += sizeof(word)) {
+        word pairs = load_word(codes + at) & 0x0F0F0F0Fu;
+        pairs |= pairs >> 4;
+        store_halves(codes + at / 2, (pairs & 0xFFu) | (pairs >> 8 & 0xFF00u));
     }
+    for (size_t at = 0; at < count && bits == 2; at += sizeof(word)) {
+        word pairs = load_word(codes + at) & 0x03030303u;
+        pairs |= pairs >> 6;
+        store_bytes(codes + at / 4, pairs | pairs >> 12);
+    }
+    memcpy(target, codes, count * bits / 8);
 }
 
-/* The quick way holds for tame scales and values. It returns NaN in some lane if a value was not.
- */
-FN real code_chunk(stretch s, const chunk *c, uint type, uint value, bool is_quick, bool are_powers)
+/* A byte for each code. The quick way holds for tame scales and values. */
+FN void code_chunk(const chunk *c, uint type, uint value, bool is_quick, bool are_powers)
 {
-    real checks[SPAN_VECTORS] = {0};
     const size_t blocks = c->blocks;
     const size_t block_spans = c->block_spans;
+    const char *x = c->x;
+    char *codes = c->codes;
 
-    for (size_t block = 0, span = c->first; block < blocks; block++) {
+    for (size_t block = 0, span = 0; block < blocks; block++) {
         real scale = splat_real(((const float *)c->scales)[block]);
         real inverse = splat_real(((const float *)c->inverses)[block]);
         for (size_t end = span + block_spans; span < end; span++) {
-            word codes[SPAN_VECTORS];
-            prefetch_span(s.x, type, span);
+            word found[SPAN_VECTORS];
+            prefetch_span(x, type, span);
             UNROLL
             for (size_t i = 0; i < SPAN_VECTORS; i++) {
-                real x = span_vector(s.x, type, span, i);
-                real quotient = are_powers ? x * inverse : quick_quotient(x, scale, inverse);
-                checks[i] += quotient;
-                codes[i] = is_quick ? value_code(quotient, value) : any_value_code(x, scale, value);
+                real given = span_vector(x, type, span, i);
+                real quotient =
+                    are_powers ? given * inverse : quick_quotient(given, scale, inverse);
+                found[i] =
+                    is_quick ? value_code(quotient, value) : any_value_code(given, scale, value);
             }
-            store_span(s.codes, span, codes, VALUE_BITS(value));
+            store_span_bytes(codes + span * SPAN_COLS, found);
         }
     }
-    UNROLL
-    for (size_t i = 1; i < SPAN_VECTORS; i++)
-        checks[0] += checks[i];
-    return checks[0];
 }
 
 #define CODE_QUICKLY(type)                                                                         \
-    (fixed_value >= VALUE_E4M3 && c->are_powers                                                    \
-         ? code_chunk(*s, c, type, fixed_value, true, true)                                        \
-         : code_chunk(*s, c, type, fixed_value, true, false))
+    (fixed_value >= VALUE_E4M3 && c->are_powers ? code_chunk(c, type, fixed_value, true, true)     \
+                                                : code_chunk(c, type, fixed_value, true, false))
 #define CASE_OF_VALUE(fixed)                                                                       \
     case fixed: {                                                                                  \
         const uint fixed_value = fixed;                                                            \
-        return FOR_FIXED_TYPE(type, CODE_QUICKLY);                                                 \
+        FOR_FIXED_TYPE(type, CODE_QUICKLY);                                                        \
+        break;                                                                                     \
     }
 
-static real code_quickly(const stretch *s, const chunk *c, uint type, uint value)
-{
-    switch (value) {
-#ifndef HAS_NO_FMA
-        CASE_OF_VALUE(0)
-        CASE_OF_VALUE(1)
-        CASE_OF_VALUE(2)
-        CASE_OF_VALUE(3)
-        CASE_OF_VALUE(4)
-        CASE_OF_VALUE(5)
-        CASE_OF_VALUE(VALUE_E4M3)
-        CASE_OF_VALUE(VALUE_E5M2)
-        CASE_OF_VALUE(VALUE_E2M1)
-#endif
-    default:
-        (void)s, (void)c, (void)type;
-        return splat_real(NAN);
-    }
-}
-
-static void code_safely(const stretch *s, chunk *c, uint type, uint value)
+static void code_blocks(chunk *c, uint type, uint value)
 {
     word offsets = {0};
 
@@ -305,31 +294,63 @@ static void code_safely(const stretch *s, chunk *c, uint type, uint value)
         offsets = larger(offsets, as_word(c->scales[i]) - (0x3F800000u - QUICK_RANGE));
         c->inverses[i] = 1.0f / c->scales[i];
     }
-    if (largest_lane(offsets)[0] >= 2 * QUICK_RANGE ||
-        largest_lane(magnitude_bits(code_quickly(s, c, type, value)))[0] >= F32_INFINITY)
-        code_chunk(*s, c, type, value, false, false);
+    bool is_tame = largest_lane(offsets)[0] < 2 * QUICK_RANGE &&
+                   largest_lane(c->largest)[0] < 0x3F800000u + 2 * QUICK_RANGE;
+    switch (is_tame ? value : UINT32_MAX) {
+#ifndef HAS_NO_FMA
+        CASE_OF_VALUE(0)
+        CASE_OF_VALUE(1)
+        CASE_OF_VALUE(2) CASE_OF_VALUE(3) CASE_OF_VALUE(4) CASE_OF_VALUE(5)
+            CASE_OF_VALUE(VALUE_E4M3) CASE_OF_VALUE(VALUE_E5M2) CASE_OF_VALUE(VALUE_E2M1)
+#endif
+                default : code_chunk(c, type, value, false, false);
+    }
+}
+
+static void find_scales(const qg_cpu_args *args, chunk *c, size_t at)
+{
+    size_t stride = PARAM(Q_SCALE_STRIDE);
+
+    if (PARAM(P_MODE) & MODE_ONE_PASS) {
+        c->largest = splat_word(0);
+        for (size_t i = 0; i < c->blocks; i += LANES)
+            c->scales[i / LANES] =
+                compute_scales(args, c, i, args->slots[SLOT_SCALES] + at + i * stride);
+        return;
+    }
+    c->largest = any_largest(c->x, PARAM(P_X_TYPE), c->blocks * c->block_spans, false);
+    for (size_t first = 0; first < c->blocks; first += LANES) {
+        word bits = {0};
+        for (uint lane = 0; lane < LANES; lane++)
+            bits[lane] = get_bytes(args->slots[SLOT_SOURCE] + at +
+                                       fewer(first + lane, c->blocks - 1) * stride,
+                                   source_bytes(args));
+        c->scales[first / LANES] = source_scales(args, bits);
+    }
 }
 
 void KERNEL_NAME(quantize_spans)(const qg_cpu_args *args, uint first, uint end)
 {
+    const uint value = MODE_VALUE(PARAM(P_MODE));
+    word bytes[QG_CPU_MOST_BLOCK / sizeof(word)];
+    chunk c;
+
+    c.are_powers = MODE_SCALE_TYPE(PARAM(P_MODE)) == SCALE_UE8M0;
     for (uint item = first; item < end; item++) {
         stretch s = find_stretch(args, item);
-        chunk c;
-        for (uint span = 0; span < s.spans;) {
+        for (size_t span = 0; span < s.spans; span += c.blocks * c.block_spans) {
+            char *target = s.codes + span * SPAN_COLS * VALUE_BITS(value) / 8;
             size_t at = 0;
-            c.first = span;
-            c.are_powers = MODE_SCALE_TYPE(PARAM(P_MODE)) == SCALE_UE8M0;
+            c.x = s.x + span * SPAN_COLS * PARAM(Q_X_STRIDE);
+            c.codes = VALUE_BITS(value) == 8 ? target : (char *)bytes;
             c.block_spans = find_block(args, &s, span, &at);
-            c.blocks = PARAM(P_MODE) & MODE_ONE_PASS ? s.spans / c.block_spans : 1;
-            if (!(PARAM(P_MODE) & MODE_ONE_PASS))
-                c.scales[0] = source_scales(
-                    args, splat_word(get_bytes(args->slots[SLOT_SOURCE] + at, source_bytes(args))));
-            for (size_t i = 0; i < c.blocks && PARAM(P_MODE) & MODE_ONE_PASS; i += LANES)
-                c.scales[i / LANES] = compute_scales(
-                    args, &s, i * c.block_spans, fewer(LANES, c.blocks - i), c.block_spans,
-                    args->slots[SLOT_SCALES] + at + i * PARAM(Q_SCALE_STRIDE));
-            code_safely(&s, &c, PARAM(P_X_TYPE), MODE_VALUE(PARAM(P_MODE)));
-            span += c.blocks * c.block_spans;
+            c.blocks =
+                c.block_spans * SPAN_COLS == PARAM(Q_BLOCK) ? (s.spans - span) / c.block_spans : 1;
+            find_scales(args, &c, at);
+            code_blocks(&c, PARAM(P_X_TYPE), value);
+            if (c.codes != target)
+                pack_codes(target, c.codes, c.blocks * c.block_spans * SPAN_COLS,
+                           VALUE_BITS(value));
         }
     }
 }

@@ -103,21 +103,18 @@ static void compute_column_scales(const qg_cpu_args *args, const strip *s, size_
 }
 
 /* `units` gathers the rows of codes that are packed across. */
-static void store_row(const qg_cpu_args *args, const strip *s, size_t row, word *codes, word *units)
+static void store_row(const qg_cpu_args *args, const strip *s, size_t row, const word *codes,
+                      word *units)
 {
     char *target = codes_row(args, s, row);
     uint slot = row % s->unit_rows;
 
-    for (size_t span = 0; span < s->vectors / SPAN_VECTORS && s->unit_rows == 1; span++) {
-        if (s->bits == 8)
-            store_span(target, span, &codes[span * SPAN_VECTORS], 8);
-        else if (s->bits == 4)
-            store_span(target, span, &codes[span * SPAN_VECTORS], 4);
-        else
-            store_span(target, span, &codes[span * SPAN_VECTORS], 2);
-    }
-    if (s->unit_rows == 1)
+    if (s->unit_rows == 1) {
+        for (size_t v = 0; v < s->vectors; v++)
+            store_bytes((char *)units + v * LANES, codes[v]);
+        pack_codes(target, (char *)units, s->vectors * LANES, s->bits);
         return;
+    }
     for (uint v = 0; v < s->vectors; v++)
         units[v] = (slot == 0 ? splat_word(0) : units[v]) | (codes[v] & ((1u << s->bits) - 1))
                                                                 << (slot * s->bits);

@@ -72,6 +72,11 @@ FN word larger_halves(word a, word b)
     return larger(a & 0xFFFFu, b & 0xFFFFu) | (larger(a, b) & 0xFFFF0000u);
 }
 
+FN word larger_integer(word a, word b)
+{
+    return blend((integer)a > (integer)b, a, b);
+}
+
 FN word smaller(word a, word b)
 {
     return pick_less(a, b, a, b);

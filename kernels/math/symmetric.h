@@ -6,6 +6,7 @@
 #include "math/quotient.h"
 
 #define E4M3_HALF_GAIN 256.0f
+#define ROUNDING_ORIGIN 0x4B400000u /* 12582912, whose last place is 1 */
 
 /* E4M3 codes in the low byte of each half to F16 of 1 / E4M3_HALF_GAIN their value. */
 FN word e4m3_halves(word codes)
@@ -40,23 +41,25 @@ FN word e2m1_bits(real magnitude)
     EXACT real small = multiply_add(magnitude, splat_real(2.0f), splat_real(12582912.0f));
     EXACT real middle = magnitude + 12582914.0f;
     EXACT real large = multiply_add(magnitude, splat_real(0.5f), splat_real(12582916.0f));
-    return as_word(real_min(real_min(small, middle), real_min(large, splat_real(12582919.0f))));
+    return smaller(smaller(as_word(small), as_word(middle)),
+                   smaller(as_word(large), splat_word(ROUNDING_ORIGIN + 7u)));
 }
 
 /* For any quotient but NaN. Bits above the code may be set. */
 FN word value_code(real quotient, uint value)
 {
-    float top = value_top(value);
-
     if (value <= VALUE_Q2S) {
-        float bottom = value % 2u == 0u ? -top - 1.0f : -top;
-        EXACT real rounded =
-            real_min(real_max(quotient, splat_real(bottom)), splat_real(top)) + 12582912.0f;
-        return as_word(rounded);
+        uint most = (1u << (VALUE_BITS(value) - 1u)) - 1u;
+        EXACT real rounded = quotient + 12582912.0f;
+        word raised =
+            larger_integer(as_word(rounded), splat_word(ROUNDING_ORIGIN - most - 1u + value % 2u));
+        return smaller(raised, splat_word(ROUNDING_ORIGIN + most));
     }
     word bits = value == VALUE_E2M1
                     ? e2m1_bits(real_abs(quotient))
-                    : small_float_bits(real_min(real_abs(quotient), splat_real(top)), value);
+                    : small_float_bits(as_real(smaller(as_word(real_abs(quotient)),
+                                                       as_word(splat_real(value_top(value))))),
+                                       value);
     return bits |
            ((as_word(quotient) >> (32u - VALUE_BITS(value))) & (1u << (VALUE_BITS(value) - 1u)));
 }

@@ -4,6 +4,7 @@
 #define integer_value(value) to_real(to_int(value))
 #define larger max
 #define smaller min
+#define larger_integer(a, b) to_word(max(to_int(a), to_int(b)))
 #ifndef IN_REGISTER
 #define IN_REGISTER(constant) (constant)
 #endif
