@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(quadriga VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "LLM decode kernels for CUDA, OpenCL, Vulkan and the CPU")
 
-option(QUADRIGA_TOOLS "Build the quadriga command (needs Jansson)" ${PROJECT_IS_TOP_LEVEL})
+option(QUADRIGA_TOOLS "Build the quadriga command (needs Jansson, PCRE2 and utf8proc)" ${PROJECT_IS_TOP_LEVEL})
 option(QUADRIGA_TESTS "Build the test suite (needs CMocka)" ${PROJECT_IS_TOP_LEVEL})
 option(QUADRIGA_OPENCL "Build the OpenCL backend where its headers exist" ON)
 option(QUADRIGA_VULKAN "Build the Vulkan backend where its headers and glslang exist" ON)

@@ -3,8 +3,6 @@
 #include "packing.h"
 #include "view.h"
 
-#define MOST_LAUNCH_ELEMENTS ((uint64_t)1 << 28)
-
 typedef struct conversion {
     qg_queue *queue;
     qg_type type; /* of the blocks */
@@ -99,7 +97,7 @@ static qg_status emit_parts(const conversion *c, size_t rows)
 {
     const qg_traits *traits = c->queue->object.device->traits;
     size_t most[2] = {qg_rows_in_reach(traits, &c->floats,
-                                       MOST_LAUNCH_ELEMENTS / QG_ROUND_UP(c->cols, BLOCK_COLS)),
+                                       QG_MOST_LAUNCH_ELEMENTS / QG_ROUND_UP(c->cols, BLOCK_COLS)),
                       c->cols};
 
     if (c->type != QG_INT4) {

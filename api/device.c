@@ -1,4 +1,5 @@
 /* Opening and closing a device, and the lifetime of what it owns. */
+#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,15 @@ qg_status qg_take_params(void *params, size_t size, const void *given, size_t gi
                            "params sets a field that is newer than this library (%s)",
                            qg_version());
     }
+    return QG_OK;
+}
+
+qg_status qg_take_positive(const char *name, float otherwise, float *value)
+{
+    if (*value == 0)
+        *value = otherwise;
+    if (!(*value >= FLT_MIN && *value <= FLT_MAX))
+        return QG_FAIL(QG_INVALID, "%s is %g, and must be a positive normal number", name, *value);
     return QG_OK;
 }
 

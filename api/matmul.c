@@ -1,21 +1,7 @@
 /* Validation of the projections. */
-#include <float.h>
 #include <string.h>
 
 #include "projection.h"
-
-#define DEFAULT_EPS 1e-6f
-
-static qg_status check_weights(const qg_device *device, const char *name, const qg_weights *weights)
-{
-    if (!weights)
-        return QG_FAIL(QG_INVALID, "%s is required", name);
-    if (weights->object.device != device)
-        return QG_FAIL(QG_INVALID, "%s belongs to another device", name);
-    if (weights->layout != LAYOUT_PACKED && !weights->in_place.memory)
-        return QG_FAIL(QG_INVALID, "%s lies in a buffer that was freed", name);
-    return QG_OK;
-}
 
 static qg_status check_input(const qg_device *device, const qg_matmul_params *params,
                              qg_projection_input *input)
@@ -26,10 +12,7 @@ static qg_status check_input(const qg_device *device, const qg_matmul_params *pa
         .batch = params->batch, .eps = params->eps, .precision = params->precision};
     if (params->precision != QG_PRECISION_Q8 && params->precision != QG_PRECISION_FLOAT)
         return QG_FAIL(QG_INVALID, "precision %d is unknown", params->precision);
-    if (params->eps == 0)
-        input->eps = DEFAULT_EPS;
-    if (!(input->eps >= FLT_MIN && input->eps <= FLT_MAX))
-        return QG_FAIL(QG_INVALID, "eps is %g, and must be a positive normal number", params->eps);
+    QG_TRY(qg_take_positive("eps", QG_DEFAULT_EPS, &input->eps));
     QG_TRY(qg_check_view(device, "x", params->x, params->batch, cols, QG_VIEW_OR_Q8_1, &input->x));
     QG_TRY(qg_check_view(device, "gain", params->gain, 1, cols, QG_VIEW_OPTIONAL, &input->gain));
     if (input->x.element >= ELEMENT_Q8_1 && input->gain.memory)
@@ -95,7 +78,7 @@ static qg_status project(qg_queue *queue, const qg_matmul_params *entries, size_
     qg_projection_input input;
 
     for (size_t i = 0; i < count; i++) {
-        QG_TRY(check_weights(device, "weights", entries[i].weights));
+        QG_TRY(qg_check_weights(device, "weights", entries[i].weights));
         QG_TRY(check_same_input(&entries[i], entries));
     }
     if (entries->batch == 0)
@@ -144,8 +127,8 @@ static qg_status gated(qg_queue *queue, const qg_gated_params *params, size_t si
 
     QG_REQUIRE(queue);
     QG_TRY(qg_take_params(&p, sizeof p, params, size));
-    QG_TRY(check_weights(queue->object.device, "gate", p.gate));
-    QG_TRY(check_weights(queue->object.device, "up", p.up));
+    QG_TRY(qg_check_weights(queue->object.device, "gate", p.gate));
+    QG_TRY(qg_check_weights(queue->object.device, "up", p.up));
     if (p.gate->info.rows != p.up->info.rows)
         return QG_FAIL(QG_INVALID, "gate has %zu rows and up has %zu", p.gate->info.rows,
                        p.up->info.rows);

@@ -7,6 +7,8 @@
 
 #define QG_SCRATCH_BYTES ((uint64_t)32 << 20)
 #define QG_PENDING_LAUNCHES 16u
+#define QG_MOST_LAUNCH_ELEMENTS ((uint64_t)1 << 28) /* keeps work items in 32 bits */
+#define QG_DEFAULT_EPS 1e-6f
 
 /* The first member of everything that a device owns. */
 typedef struct qg_object {
@@ -78,6 +80,18 @@ void qg_release(qg_device *device, qg_memory *memory, bool is_wrapped);
 
 /* Copies a caller's struct of any release into today's, whose newer fields default to zero. */
 qg_status qg_take_params(void *params, size_t size, const void *given, size_t given_size);
+
+/* Replaces 0 by the default, and refuses all but positive normal numbers. */
+qg_status qg_take_positive(const char *name, float otherwise, float *value);
+
+static inline uint32_t qg_float_bits(float value)
+{
+    return (union {
+               float value;
+               uint32_t bits;
+           }){value}
+        .bits;
+}
 
 #define QG_REQUIRE(pointer)                                                                        \
     do {                                                                                           \

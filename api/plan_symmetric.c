@@ -1,15 +1,12 @@
 /* Geometry of the symmetric quantizer's kernels. */
 #include "plan_symmetric.h"
 
-#include <stdlib.h>
-
 #include "cpu/kernel.h"
 #include "symmetric_launch.h"
 
-#define KNOB(name, value) (getenv(name) ? (uint32_t)atoi(getenv(name)) : (value))
-#define RUN_BYTES                                                                                  \
-    KNOB("QB", 64u) /* of x in a row of a patch; with more, a warp's loads lie too far apart */
+#define RUN_BYTES 64u /* of x in a row of a patch; with more, a warp's loads lie too far apart */
 #define MOST_TEAM 512u
+#define MOST_SEARCHING_TEAM 256u
 #define MOST_DEPTH 32u
 
 #define MOST_STRIP_REACH (1u << 30)
@@ -117,7 +114,7 @@ static patch choose_patch(const qg_symmetric *call, qg_phase kind, const qg_piec
         if (!t.scales_cols)
             t.team =
                 power_above(DIVIDE_UP(QG_MIN(even_part(p, 0, 1u << 20), p->axes[0].length), t.cols),
-                            QG_MIN(most_team(call), KNOB("QF", 256)));
+                            QG_MIN(most_team(call), MOST_SEARCHING_TEAM));
     }
     t.team_cols = t.team * t.cols;
     if (kind == QUANTIZE_IN_ONE_PASS && !t.scales_cols) {
@@ -182,7 +179,7 @@ static void describe_piece(const qg_symmetric *call, qg_phase kind, const qg_pie
             launch->slots[qg_phase_slots[kind][operand]] = p->bindings[operand];
     }
     params[P_X_TYPE] = params[P_Y_TYPE] = call->operands[QG_VALUES].element;
-    params[Q_SOURCE_TYPE] = call->operands[QG_SOURCE].element;
+
     /* Codes are found from the source, so they need not wait for the stored scales. */
     params[P_FLAGS] = kind == CLEAR_LARGEST ? FLAG_CLEAR : kind == QUANTIZE ? FLAG_BESIDE : 0;
 }
@@ -203,6 +200,20 @@ static uint32_t find_alignment(const qg_symmetric *call, qg_phase kind, const qg
                 : 0);
 }
 
+/* Division is dear, and most blocks are a power of two or a whole axis. */
+static uint32_t use_shifts(const qg_piece *p, qg_launch *launch)
+{
+    for (const qg_axis *axis = p->axes; axis < p->axes + 3; axis++) {
+        if (p->phases[axis - p->axes] ||
+            (axis->block < axis->length && (axis->block & (axis->block - 1))))
+            return 0;
+    }
+    for (size_t a = 0; a < 3; a++)
+        launch->params[Q_BLOCK + a] =
+            (uint32_t)__builtin_ctz(power_above(p->axes[a].block, 1u << 31));
+    return MODE_SHIFTS;
+}
+
 static uint32_t spread_patches(const qg_symmetric *call, qg_phase kind, const qg_piece *p,
                                qg_step *step)
 {
@@ -215,8 +226,7 @@ static uint32_t spread_patches(const qg_symmetric *call, qg_phase kind, const qg
     qg_launch *launch = &step->launch;
 
     if (launch->threads)
-        step->spec.constants[C_THREADS] = launch->threads =
-            QG_MAX(QG_MIN(KNOB("QT", 128), most_team(call)), t.team);
+        step->spec.constants[C_THREADS] = launch->threads = QG_MAX(launch->threads, t.team);
     step->spec.constants[C_TOKENS] = most_values(call) + 1;
     launch->shared_bytes = 4 * launch->threads;
     step->spec.constants[C_SHARED_QUADS] = DIVIDE_UP(launch->threads, 4);
@@ -227,7 +237,8 @@ static uint32_t spread_patches(const qg_symmetric *call, qg_phase kind, const qg
     qg_spread_items(
         launch->params[Q_RUNS] * DIVIDE_UP(p->axes[1].length, t.depth) * p->axes[2].length, step);
     launch->params[Q_GROUPS] = launch->groups;
-    return MODE_PATCH(call->operands[QG_VALUES].element, (uint32_t)__builtin_ctz(t.cols),
+    return use_shifts(p, launch) |
+           MODE_PATCH(call->operands[QG_VALUES].element, (uint32_t)__builtin_ctz(t.cols),
                       (uint32_t)__builtin_ctz(t.rows), (uint32_t)__builtin_ctz(t.team)) |
            (t.scales_cols ? MODE_SCALE_COLS : 0) | (t.scales_rows ? MODE_SCALE_ROWS : 0) |
            (is_whole ? MODE_WHOLE : 0) |
@@ -250,7 +261,8 @@ qg_step qg_plan_piece(const qg_symmetric *call, qg_phase kind, const qg_piece *p
     uint32_t mode = MODE_SET | (kind == QUANTIZE_IN_ONE_PASS ? MODE_ONE_PASS : 0);
 
     if (kind != FIND_LARGEST)
-        mode |= MODE_TYPES((uint32_t)call->scheme.value, (uint32_t)call->scheme.scale_type) |
+        mode |= MODE_TYPES((uint32_t)call->scheme.value, (uint32_t)call->scheme.scale_type,
+                           call->operands[QG_SOURCE].element) |
                 (call->scheme.store == QG_PACKED_U32 ? MODE_WORDS : 0);
     if (qg_phase_slots[kind][QG_CODES] >= 0 && p->axes[1].unit > 1)
         mode |= MODE_ACROSS;

@@ -74,7 +74,7 @@ static void bind_input(const chunk *c, const qg_weights *weights, qg_launch *lau
     launch->params[P_X_TYPE] = input->x.element;
     launch->params[P_X_STRIDE] = (uint32_t)input->x.stride;
     launch->params[P_GAIN_TYPE] = input->gain.element;
-    memcpy(&launch->params[P_EPS], &input->eps, sizeof input->eps);
+    launch->params[P_EPS] = qg_float_bits(input->eps);
     if (qg_is_quad_aligned(&input->x) && qg_is_quad_aligned(&input->gain) &&
         !weights->matrix.columns)
         launch->params[P_FLAGS] |= FLAG_X_ALIGNED;

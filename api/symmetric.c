@@ -7,8 +7,6 @@
 #include "cpu/kernel.h"
 #include "plan_symmetric.h"
 
-#define MOST_PIECE_ELEMENTS ((size_t)1 << 28)
-
 typedef struct box {
     size_t first[QG_MAX_RANK];
     size_t length[QG_MAX_RANK];
@@ -147,7 +145,7 @@ static size_t find_cut(const qg_symmetric *call, qg_phase kind, const box *b, si
         open_axes += b->length[a] > 1 || call->axes[a].unit > 1;
     }
     for (size_t a = 0; a < call->rank; a++) {
-        weights[a] = elements > MOST_PIECE_ELEMENTS ? b->length[a] : 0;
+        weights[a] = elements > QG_MOST_LAUNCH_ELEMENTS ? b->length[a] : 0;
         for (size_t operand = 0; operand < QG_OPERANDS; operand++) {
             if (qg_phase_slots[kind][operand] >= 0 && bind(call, operand, b).bytes > reach)
                 weights[a] = QG_MAX(

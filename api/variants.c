@@ -2,6 +2,7 @@
 
 #define PLAIN_THREADS 128u
 #define CPU_CHUNK_ITEMS 256u
+#define CPU_CHUNKS 4u /* for each thread */
 #define LANE_FEATURES (QG_HAS_DOT | QG_HAS_SHUFFLE)
 
 /* A device uses the first of its backend's rows that it has the features for. */
@@ -74,7 +75,18 @@ void qg_spread_items(uint64_t items, qg_step *step)
 {
     step->launch.groups = (uint32_t)DIVIDE_UP(items, QG_MAX(step->spec.constants[C_THREADS], 1));
     if (step->spec.constants[C_THREADS] == 0)
-        step->launch.threads = items > CPU_CHUNK_ITEMS ? 4 : 1;
+        step->launch.threads = items > CPU_CHUNK_ITEMS ? CPU_CHUNKS : 1;
+}
+
+void qg_spread_groups(uint64_t items, uint32_t shared_words, qg_step *step)
+{
+    step->launch.groups = (uint32_t)items;
+    if (step->spec.constants[C_THREADS] == 0) {
+        step->launch.threads = CPU_CHUNKS;
+        return;
+    }
+    step->launch.shared_bytes = 4 * shared_words;
+    step->spec.constants[C_SHARED_QUADS] = DIVIDE_UP(shared_words, 4);
 }
 
 void qg_set_mode(const qg_traits *traits, uint32_t mode, qg_step *step)

@@ -56,6 +56,9 @@ const qg_variant *qg_next_variant(const qg_backend *backend, const qg_traits *tr
 /* A step of a kernel that every variant of the backend has. */
 qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const char *name);
 
+/* Sizes a step with an item to each work-group, and gives that shared memory. */
+void qg_spread_groups(uint64_t items, uint32_t shared_words, qg_step *step);
+
 /* Sizes a step with an item to each thread, or to each call on the CPU. */
 void qg_spread_items(uint64_t items, qg_step *step);
 

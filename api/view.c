@@ -68,6 +68,24 @@ qg_status qg_check_view(const qg_device *device, const char *name, qg_view view,
     return QG_OK;
 }
 
+qg_status qg_check_indices(const qg_device *device, const char *name, qg_view view, size_t rows,
+                           size_t cols, unsigned rules, qg_region *region)
+{
+    *region = (qg_region){0};
+    if (!view.buffer && (rules & QG_VIEW_OPTIONAL))
+        return QG_OK;
+    if (view.buffer && view.type != QG_I32)
+        return QG_FAIL(QG_INVALID, "%s must be i32, not %s", name, qg_type_name(view.type));
+    return qg_check_bytes(device, name, view, rows, 4 * cols, 4, region);
+}
+
+qg_status qg_check_per_token(const qg_device *device, const char *name, qg_view view, size_t batch,
+                             unsigned rules, qg_region *region)
+{
+    view.stride = 0;
+    return qg_check_indices(device, name, view, batch, 1, rules, region);
+}
+
 static bool touches(const qg_region *region, uint64_t start, uint64_t bytes)
 {
     uint64_t base = region->memory->origin + region->offset;
@@ -95,6 +113,24 @@ qg_status qg_check_apart(const qg_region *output, const qg_region *other)
     return QG_OK;
 }
 
+qg_status qg_check_apart_or_same(const qg_region *output, const qg_region *input)
+{
+    if (input->memory && output->memory->space == input->memory->space &&
+        output->memory->origin + output->offset == input->memory->origin + input->offset &&
+        output->stride == input->stride && output->row_bytes == input->row_bytes)
+        return QG_OK;
+    return qg_check_apart(output, input);
+}
+
+qg_status qg_check_all_apart(const qg_region *const *regions, size_t outputs, size_t count)
+{
+    for (size_t output = 0; output < outputs; output++) {
+        for (size_t other = output + 1; other < count && regions[output]->memory; other++)
+            QG_TRY(qg_check_apart(regions[output], regions[other]));
+    }
+    return QG_OK;
+}
+
 bool qg_is_quad_aligned(const qg_region *region)
 {
     return !region->memory || ((region->memory->origin + region->offset) % 16 == 0 &&
@@ -103,6 +139,8 @@ bool qg_is_quad_aligned(const qg_region *region)
 
 uint64_t qg_rows_in_reach(const qg_traits *traits, const qg_region *region, uint64_t rows)
 {
+    if (!region->memory)
+        return rows;
     if (region->row_bytes >= traits->max_binding)
         return 1;
     return QG_MIN(rows, (traits->max_binding - region->row_bytes) / region->stride + 1);
@@ -112,4 +150,16 @@ qg_binding qg_bind_rows(const qg_region *region, uint64_t first, uint64_t count)
 {
     return (qg_binding){region->memory, region->offset + first * region->stride,
                         (count - 1) * region->stride + region->row_bytes};
+}
+
+void qg_bind_tokens(const qg_region *x, const qg_region *y, uint64_t first, uint64_t count,
+                    qg_launch *launch)
+{
+    launch->slots[SLOT_X] = qg_bind_rows(x, first, count);
+    launch->slots[SLOT_Y] = qg_bind_rows(y, first, count);
+    launch->params[P_TOKENS] = (uint32_t)count;
+    launch->params[P_X_TYPE] = x->element;
+    launch->params[P_Y_TYPE] = y->element;
+    launch->params[P_X_STRIDE] = (uint32_t)x->stride;
+    launch->params[P_Y_STRIDE] = (uint32_t)y->stride;
 }

@@ -232,6 +232,17 @@ qg_status qg_weights_read(const qg_weights *weights, void *data, size_t bytes, v
     return move_weights(weights, &matrix, false);
 }
 
+qg_status qg_check_weights(const qg_device *device, const char *name, const qg_weights *weights)
+{
+    if (!weights)
+        return QG_FAIL(QG_INVALID, "%s is required", name);
+    if (weights->object.device != device)
+        return QG_FAIL(QG_INVALID, "%s belongs to another device", name);
+    if (weights->layout != LAYOUT_PACKED && !weights->in_place.memory)
+        return QG_FAIL(QG_INVALID, "%s lies in a buffer that was freed", name);
+    return QG_OK;
+}
+
 qg_binding qg_bind_weights(const qg_weights *weights, size_t first_row, size_t rows)
 {
     if (weights->layout == LAYOUT_PACKED)

@@ -18,6 +18,8 @@ struct qg_weights {
     qg_region in_place; /* the caller's matrix; without memory once that is freed */
 };
 
+qg_status qg_check_weights(const qg_device *device, const char *name, const qg_weights *weights);
+
 /* For in-place weights, any rows within one shard's reach; otherwise a whole shard. */
 qg_binding qg_bind_weights(const qg_weights *weights, size_t first_row, size_t rows);
 

@@ -15,9 +15,9 @@
 #define Q_CODE_STRIDE 16
 #define Q_SCALE_STRIDE 19 /* of the source where that is bound, otherwise of the scales */
 #define Q_RUNS 22         /* threads along axis 0 */
-#define Q_SOURCE_TYPE 23  /* ELEMENT_NONE for largest magnitudes */
-#define Q_DEPTH 24        /* rows that a thread takes, a patch at a time */
-#define Q_TEAM_COLS 25    /* columns that a team covers */
+
+#define Q_DEPTH 24     /* rows that a thread takes, a patch at a time */
+#define Q_TEAM_COLS 25 /* columns that a team covers */
 #define Q_GROUPS 26
 
 /* A thread holds a patch of columns (axis 0) by rows (axis 1). A team is neighbouring threads that
@@ -27,19 +27,24 @@
 
 /* A mode is these bits, and the fields above them. */
 #define MODE_SET 1u
-#define MODE_SCALE_COLS 2u /* a patch's columns differ in scale, */
-#define MODE_SCALE_ROWS 4u /* or its rows do */
-#define MODE_ACROSS 8u     /* codes are packed along axis 1 */
-#define MODE_ONE_PASS 16u  /* a team covers its blocks, and computes the scales itself */
-#define MODE_WORDS 32u     /* a unit has four bytes */
-#define MODE_WHOLE 64u     /* every patch is aligned and inside the tensor */
-#define MODE_FLAT 128u     /* axes 1 and 2 have one element */
-#define MODE_TYPES(value, scale_type) ((value) << 8u | (scale_type) << 12u)
+#define MODE_SCALE_COLS 2u  /* a patch's columns differ in scale, */
+#define MODE_SCALE_ROWS 4u  /* or its rows do */
+#define MODE_ACROSS 8u      /* codes are packed along axis 1 */
+#define MODE_ONE_PASS 16u   /* a team covers its blocks, and computes the scales itself */
+#define MODE_WORDS 32u      /* a unit has four bytes */
+#define MODE_WHOLE 64u      /* every patch is aligned and inside the tensor */
+#define MODE_FLAT 128u      /* axes 1 and 2 have one element */
+#define MODE_SHIFTS 0x8000u /* Q_BLOCK holds logarithms, and no axis has a phase */
+#define MODE_TYPES(value, scale_type, source_type)                                                 \
+    ((value) << 8u | (scale_type) << 12u | (source_type) << 18u)
 #define MODE_PATCH(x_type, log2_cols, log2_rows, log2_team)                                        \
     ((x_type) << 16u | (log2_cols) << 20u | (log2_rows) << 24u | (log2_team) << 28u)
 #define MODE_FIELD(mode, index) ((mode) >> (8u + 4u * (index)) & 15u)
 #define MODE_VALUE(mode) MODE_FIELD(mode, 0u)
-#define MODE_SCALE_TYPE(mode) MODE_FIELD(mode, 1u)
+#define MODE_SCALE_TYPE(mode) (MODE_FIELD(mode, 1u) % 8u)
+#define MODE_SOURCE_TYPE(mode)                                                                     \
+    (MODE_FIELD(mode, 2u) / 4u) /* ELEMENT_NONE for largest magnitudes                             \
+                                 */
 
 /* Beside FLAG_X_ALIGNED. */
 #define FLAG_CODES_ALIGNED 1u /* contiguous along axis 0, with each row of a patch aligned */

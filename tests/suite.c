@@ -189,6 +189,7 @@ int main(int argc, char **argv)
         open_all_targets(devices);
 
     add_built_in_cases(&cases);
+    add_remaining_embeddings(&cases);
     for (size_t i = 0; i < cases.count; i++)
         add_unit(format_text("case %s", cases.cases[i].name), run_case, &cases.cases[i]);
     for (size_t i = 0; i < COUNT(tables); i++)

@@ -9,10 +9,13 @@
 #ifndef QUADRIGA_H
 #define QUADRIGA_H
 
+#include "quadriga/attention.h"
 #include "quadriga/base.h"
 #include "quadriga/device.h"
 #include "quadriga/gguf.h"
+#include "quadriga/layers.h"
 #include "quadriga/matmul.h"
 #include "quadriga/quantize.h"
+#include "quadriga/sample.h"
 
 #endif

@@ -5,3 +5,5 @@
 #include "cpu/encode.h"
 #include "cpu/quantize.h"
 #include "cpu/strips.h"
+#include "cpu/layers.h"
+#include "cpu/attend.h"

@@ -211,17 +211,14 @@ FN real compute_scales(const qg_cpu_args *args, chunk *c, size_t first, char *ta
 /* The coding scales for what SLOT_SOURCE holds, given in the low bits of each lane. */
 static real source_scales(const qg_cpu_args *args, word bits)
 {
-    uint type = PARAM(Q_SOURCE_TYPE);
     uint stored = MODE_SCALE_TYPE(PARAM(P_MODE));
-    real given = type == ELEMENT_NONE  ? computed_scale(bits, MODE_VALUE(PARAM(P_MODE)))
-                 : type == ELEMENT_F32 ? as_real(bits)
-                                       : widen(bits, 0, type);
+    real given = given_scale(bits, MODE_SOURCE_TYPE(PARAM(P_MODE)), MODE_VALUE(PARAM(P_MODE)));
     return coding_scale(given, scale_bits(given, stored), stored);
 }
 
 FN uint source_bytes(const qg_cpu_args *args)
 {
-    return PARAM(Q_SOURCE_TYPE) <= ELEMENT_F32 ? 4 : 2;
+    return MODE_SOURCE_TYPE(PARAM(P_MODE)) <= ELEMENT_F32 ? 4 : 2;
 }
 
 #ifndef HAS_SPAN_STORE
@@ -300,10 +297,14 @@ static void code_blocks(chunk *c, uint type, uint value)
 #ifndef HAS_NO_FMA
         CASE_OF_VALUE(0)
         CASE_OF_VALUE(1)
-        CASE_OF_VALUE(2) CASE_OF_VALUE(3) CASE_OF_VALUE(4) CASE_OF_VALUE(5)
-            CASE_OF_VALUE(VALUE_E4M3) CASE_OF_VALUE(VALUE_E5M2) CASE_OF_VALUE(VALUE_E2M1)
+        CASE_OF_VALUE(2)
+        CASE_OF_VALUE(3)
+        CASE_OF_VALUE(4)
+        CASE_OF_VALUE(5)
+        CASE_OF_VALUE(VALUE_E4M3)
+        CASE_OF_VALUE(VALUE_E5M2) CASE_OF_VALUE(VALUE_E2M1)
 #endif
-                default : code_chunk(c, type, value, false, false);
+            default : code_chunk(c, type, value, false, false);
     }
 }
 

@@ -1,4 +1,4 @@
-/* What happens to a product after its sum: RMSNorm's factor and the activation. */
+/* RMSNorm's factor, the exponential and the activations. */
 #ifndef QG_MATH_ACTIVATION_H
 #define QG_MATH_ACTIVATION_H
 #include "math/bits.h"
@@ -28,6 +28,15 @@ FN real decay(real magnitude)
     return result;
 }
 
+#define LOWEST_SCORE as_real(splat_word(0xFF7FFFFFu))
+
+/* A score that is not finite gives NaN, where decay() would hide it. */
+FN real softmax_weight(real score, real largest)
+{
+    return as_real(pick_below(magnitude_bits(score), F32_INFINITY,
+                              as_word(decay(real_abs(largest - score))), splat_word(F32_NAN)));
+}
+
 /* value * sigmoid(argument), in a form that cannot overflow. */
 FN real times_sigmoid(real value, real argument)
 {
@@ -52,6 +61,15 @@ FN real activate(real value, uint activation)
         pick_below(as_word(value) - 0x80000000u, F32_INFINITY, splat_word(0u), as_word(value));
     real smooth_value = times_sigmoid(value, argument);
     return activation == ACTIVATION_RELU ? as_real(rectified) : smooth_value;
+}
+
+/* An elementwise operation. `other` counts only if `has_other`. */
+FN real combine(real value, real other, uint activation, bool has_other, bool is_sum)
+{
+    EXACT real result = activation == ACTIVATION_NONE ? value : activate(value, activation);
+    if (has_other)
+        result = is_sum ? result + other : result * other;
+    return result;
 }
 
 #endif

@@ -17,6 +17,17 @@ FN word pick_below(word a, uint limit, word if_below, word otherwise)
     return pick_less(a, splat_word(limit), if_below, otherwise);
 }
 
+/* Bits that order as the numbers do, and back. */
+FN word ordered_bits(real value)
+{
+    return as_word(value) ^ (shift_signed(as_word(value), 31u) | 0x80000000u);
+}
+
+FN real ordered_value(word bits)
+{
+    return as_real(bits ^ (shift_signed(~bits, 31u) | 0x80000000u));
+}
+
 /* Shifts right, rounding to nearest with ties to even. */
 FN word round_off(word bits, uint dropped)
 {

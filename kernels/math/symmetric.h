@@ -153,4 +153,12 @@ FN real computed_scale(word largest, uint value)
     return exact_divide(as_real(largest), splat_real(value_top(value)));
 }
 
+/* From an element of the caller's scales, in the low bits, or else from a largest magnitude. */
+FN real given_scale(word bits, uint type, uint value)
+{
+    return type == ELEMENT_NONE  ? computed_scale(bits, value)
+           : type == ELEMENT_F32 ? as_real(bits)
+                                 : widen(bits, 0u, type);
+}
+
 #endif

@@ -8,6 +8,14 @@
     ((type) == ELEMENT_F32 ? as_real(LOAD32(slot, (row_at) + to_address(index) * 4u))              \
                            : widen(LOAD16(slot, (row_at) + to_address(index) * 2u), 0u, type))
 
+#define STORE_ELEMENT(slot, row_at, index, type, value)                                            \
+    do {                                                                                           \
+        if ((type) == ELEMENT_F32)                                                                 \
+            STORE32(slot, (row_at) + to_address(index) * 4u, as_word(value));                      \
+        else                                                                                       \
+            STORE16(slot, (row_at) + to_address(index) * 2u, narrow(value, type));                 \
+    } while (false)
+
 /* 1, 2 or 4 bytes, aligned to as many. */
 #define LOAD_BYTES(slot, at, bytes)                                                                \
     ((bytes) == 4u ? LOAD32(slot, at) : (bytes) == 2u ? LOAD16(slot, at) : LOAD8(slot, at))
@@ -26,12 +34,27 @@ FN bool has_flag(context cx, uint flag)
     return (PARAM(P_FLAGS) & flag) != 0u;
 }
 
+FN real quad_sum(quad values)
+{
+    EXACT real sum =
+        (as_real(values.x) + as_real(values.y)) + (as_real(values.z) + as_real(values.w));
+    return sum;
+}
+
+FN quad add_quads(quad a, quad b)
+{
+    word sums[4];
+    UNROLL
+    for (uint i = 0u; i < 4u; i++) {
+        EXACT real sum = as_real(quad_word(a, i)) + as_real(quad_word(b, i));
+        sums[i] = as_word(sum);
+    }
+    return make_quad(sums[0], sums[1], sums[2], sums[3]);
+}
+
 FN void store_y(context cx, address row_at, uint index, real value)
 {
-    if (PARAM(P_Y_TYPE) == ELEMENT_F32)
-        STORE32(SLOT_Y, row_at + to_address(index) * 4u, as_word(value));
-    else
-        STORE16(SLOT_Y, row_at + to_address(index) * 2u, narrow(value, PARAM(P_Y_TYPE)));
+    STORE_ELEMENT(SLOT_Y, row_at, index, PARAM(P_Y_TYPE), value);
 }
 
 /* Four elements from `first`, a multiple of 4, in a row of `count`. */

@@ -8,7 +8,8 @@
 #define BITS VALUE_BITS(VALUE)
 #define UNIT_CODES (8u * UNIT_BYTES / BITS)
 #define UNIT_BYTES (HAS_MODE(MODE_WORDS) ? 4u : 1u)
-#define X_TYPE MODE_FIELD(MODE, 2u)
+#define X_TYPE (MODE_FIELD(MODE, 2u) % 4u)
+#define SOURCE_TYPE MODE_SOURCE_TYPE(MODE)
 #define PATCH_COLS (1u << MODE_FIELD(MODE, 3u))
 #define PATCH_ROWS (1u << MODE_FIELD(MODE, 4u))
 #define TEAM (1u << MODE_FIELD(MODE, 5u))
@@ -51,16 +52,9 @@ FN place find_place(context cx, uint group)
 #define BYTES_ALONG(strides, col, row, plane)                                                      \
     ((col)*PARAM(strides) + (row)*PARAM((strides) + 1) + (plane)*PARAM((strides) + 2))
 
-/* Division is dear, and most axes need none. */
-FN uint block_index(uint index, uint phase, uint extent, uint block_extent)
-{
-    if ((block_extent & (block_extent - 1u)) == 0u)
-        return (index + phase) >> ((as_word(to_real(block_extent)) >> 23u) - 127u);
-    return extent + phase <= block_extent ? 0u : (index + phase) / block_extent;
-}
-
 #define BLOCK_ALONG(axis, index)                                                                   \
-    block_index(index, PARAM(Q_PHASE + (axis)), PARAM(Q_SHAPE + (axis)), PARAM(Q_BLOCK + (axis)))
+    (HAS_MODE(MODE_SHIFTS) ? (index) >> PARAM(Q_BLOCK + (axis))                                    \
+                           : ((index) + PARAM(Q_PHASE + (axis))) / PARAM(Q_BLOCK + (axis)))
 
 /* An element past the end stands for the last. */
 FN uint scale_at(context cx, uint col, uint row, uint plane)
@@ -72,11 +66,14 @@ FN uint scale_at(context cx, uint col, uint row, uint plane)
                        BLOCK_ALONG(2, plane));
 }
 
-FN real source_scale(context cx, uint at)
+FN word load_source(context cx, uint at)
 {
-    if (PARAM(Q_SOURCE_TYPE) == ELEMENT_NONE)
-        return computed_scale(LOAD32(SLOT_SOURCE, at), VALUE);
-    return LOAD_ELEMENT(SLOT_SOURCE, at, 0u, PARAM(Q_SOURCE_TYPE));
+    return SOURCE_TYPE <= ELEMENT_F32 ? LOAD32(SLOT_SOURCE, at) : LOAD16(SLOT_SOURCE, at);
+}
+
+FN real source_scale(context cx, word bits)
+{
+    return given_scale(bits, SOURCE_TYPE, VALUE);
 }
 
 FN void store_scale(context cx, uint at, word bits)

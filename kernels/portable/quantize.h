@@ -48,12 +48,13 @@ FN void code_carefully(context cx, place at, patch_scales s)
         uint row = HAS_MODE(MODE_ACROSS) ? turn % PATCH_ROWS : turn / PATCH_COLS;
         uint index = row * PATCH_COLS + col;
         uint slot = turn % UNIT_CODES;
-        real scale = s.scales[0];
+        word scale = 0u; /* a choice would become an index, and send the array to memory */
         bool exists = at.col + col < PARAM(Q_SHAPE) && at.row + row < PARAM(Q_SHAPE + 1);
         UNROLL
-        for (uint i = 1u; i < PATCH_SCALES; i++)
-            scale = i == scale_of(cx, index) ? s.scales[i] : scale;
-        word code = any_value_code(load_value(cx, at, index), scale, VALUE) & ((1u << BITS) - 1u);
+        for (uint i = 0u; i < PATCH_SCALES; i++)
+            scale |= as_word(s.scales[i]) & (0u - (1u << scale_of(cx, index) >> i & 1u));
+        word code =
+            any_value_code(load_value(cx, at, index), as_real(scale), VALUE) & ((1u << BITS) - 1u);
         unit = (slot == 0u ? 0u : unit) | code << (slot * BITS);
         bool ends_line = HAS_MODE(MODE_ACROSS) ? at.row + row + 1u == PARAM(Q_SHAPE + 1)
                                                : at.col + col + 1u == PARAM(Q_SHAPE);
@@ -65,11 +66,11 @@ FN void code_carefully(context cx, place at, patch_scales s)
 /* The patch's value whose code comes `position`th in its rows of units. */
 FN uint value_in_order(context cx, uint position)
 {
-    if (!HAS_MODE(MODE_ACROSS))
-        return position;
     uint unit = position / UNIT_CODES;
-    return (unit / PATCH_COLS * UNIT_CODES + position % UNIT_CODES) * PATCH_COLS +
-           unit % PATCH_COLS;
+    return !HAS_MODE(MODE_ACROSS)
+               ? position
+               : (unit / PATCH_COLS * UNIT_CODES + position % UNIT_CODES) * PATCH_COLS +
+                     unit % PATCH_COLS;
 }
 
 /* Codes enter at the top, which drops the stray bits above them. */
@@ -120,12 +121,16 @@ FN void run(context cx)
     place at = find_place(cx, GROUP_ID);
     real values[PATCH_ROOM];
     real given[SCALE_ROOM];
+    word sources[SCALE_ROOM];
 
     await_inputs();
     load_patch(cx, at, values);
     UNROLL
     for (uint i = 0u; i < PATCH_SCALES && !HAS_MODE(MODE_ONE_PASS); i++)
-        given[i] = source_scale(cx, patch_scale_at(cx, at, i));
+        sources[i] = load_source(cx, patch_scale_at(cx, at, i));
+    UNROLL
+    for (uint i = 0u; i < PATCH_SCALES && !HAS_MODE(MODE_ONE_PASS); i++)
+        given[i] = source_scale(cx, sources[i]);
     bool are_tame = is_tame(cx, values);
     if (HAS_MODE(MODE_ONE_PASS)) {
         word largest[SCALE_ROOM];

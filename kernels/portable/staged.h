@@ -69,30 +69,12 @@ FN void stage_to_shared(context cx, uint threads, uint first_token, uint tokens,
     }
 }
 
-FN real quad_sum(quad values)
-{
-    EXACT real sum =
-        (as_real(values.x) + as_real(values.y)) + (as_real(values.z) + as_real(values.w));
-    return sum;
-}
-
 /* The sum of x squared over the staged block at quad `at` of shared memory. */
 FN real block_squares(context cx, uint at)
 {
     EXACT real sum = quad_sum(SHARED128(at + STAGED_SQUARES / 4u)) +
                      quad_sum(SHARED128(at + STAGED_SQUARES / 4u + 1u));
     return sum;
-}
-
-FN quad add_quads(quad a, quad b)
-{
-    word sums[4];
-    UNROLL
-    for (uint i = 0u; i < 4u; i++) {
-        EXACT real sum = as_real(quad_word(a, i)) + as_real(quad_word(b, i));
-        sums[i] = as_word(sum);
-    }
-    return make_quad(sums[0], sums[1], sums[2], sums[3]);
 }
 
 /* Word `index` of the staged block at quad `at`. Neighbouring words share one load. */

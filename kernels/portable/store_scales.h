@@ -13,5 +13,5 @@ FN void run(context cx)
         STORE32(SLOT_SOURCE, source_at, 0u);
     else if (at.exists)
         store_scale(cx, BYTES_ALONG(Q_SCALE_STRIDE, at.col, at.row, at.plane),
-                    scale_bits(source_scale(cx, source_at), STORED_SCALE));
+                    scale_bits(source_scale(cx, load_source(cx, source_at)), STORED_SCALE));
 }

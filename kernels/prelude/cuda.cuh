@@ -49,6 +49,8 @@ extern __shared__ __align__(128) quad shared_memory[];
 #define STORE32(slot, at, value) (*(uint *)BYTES_AT(slot, at) = (value))
 #define STORE128(slot, at, value) (*(quad *)BYTES_AT(slot, at) = (value))
 #define SHARED32(index) (((uint *)shared_memory)[index])
+#define SHARED_ADD(index, value) atomicAdd(&SHARED32(index), value)
+#define SHARED_RAISE(index, value) atomicMax(&SHARED32(index), value)
 #define SHARED128(index) (shared_memory[index])
 
 #define to_address(value) ((address)(value))

@@ -67,6 +67,8 @@ static _Thread_local const uint32_t *constants;
 #define STORE128(slot, at, value) STORE_AS(quad, slot, at, value)
 #define RAISE32(slot, at, value) qg_cpu_raise((uint32_t *)BYTES_AT(slot, at), value)
 #define SHARED32(index) (cx->shared.words[index])
+#define SHARED_ADD(index, value) (SHARED32(index) += (value))
+#define SHARED_RAISE(index, value) (SHARED32(index) = max(SHARED32(index), value))
 #define SHARED128(index) (cx->shared.quads[index])
 
 #define to_address(value) ((address)(value))

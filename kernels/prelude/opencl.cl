@@ -51,6 +51,8 @@ typedef thread_state *context;
 #define STORE32(slot, at, value) (*(__global uint *)BYTES_AT(slot, at) = (value))
 #define STORE128(slot, at, value) (*(__global quad *)BYTES_AT(slot, at) = (value))
 #define SHARED32(index) (((__local uint *)cx->shared_memory)[index])
+#define SHARED_ADD(index, value) atomic_add(&SHARED32(index), value)
+#define SHARED_RAISE(index, value) atomic_max(&SHARED32(index), value)
 #define SHARED128(index) (cx->shared_memory[index])
 
 #define to_address(value) ((address)(value))

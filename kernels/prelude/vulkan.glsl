@@ -25,7 +25,7 @@
 
 /* clang-format off */
 layout(local_size_x_id = C_THREADS) in;
-layout(constant_id = C_SHARED_QUADS) const uint SHARED_QUADS = 1u;
+layout(constant_id = C_SHARED_QUADS) const uint SHARED_QUADS = 1024u;
 layout(constant_id = C_TILES) const uint TILES = 1u;
 layout(constant_id = C_TOKENS) const uint TOKENS = 1u;
 layout(constant_id = C_LAYOUT) const uint LAYOUT = 0u;
@@ -108,6 +108,8 @@ layout(binding = 0) buffer half_output { uint16_t at[]; } halves_out[SLOT_COUNT]
 #endif
 #define RAISE32(slot, byte, value) atomicMax(OUTPUT_WORD(slot, byte), value)
 #define SHARED32(index) shared_memory[(index) / 4u][(index) % 4u]
+#define SHARED_ADD(index, value) atomicAdd(SHARED32(index), value)
+#define SHARED_RAISE(index, value) atomicMax(SHARED32(index), value)
 #define SHARED128(index) shared_memory[index]
 
 #define to_address uint

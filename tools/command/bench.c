@@ -132,6 +132,12 @@ int run_bench(const options *o)
     qg_gguf *model = NULL;
     case_list list = {0};
 
+    if (o->decode)
+        return run_decode_bench(o);
+    if (o->operation && strcmp(o->operation, "attention") == 0)
+        return run_attention_bench(o);
+    if (o->context)
+        return complain(EXIT_USAGE, "--context goes with --decode or --op attention");
     if (o->operation &&
         (strcmp(o->operation, "quantize") == 0 || strcmp(o->operation, "encode") == 0))
         return run_quantizer_bench(o);

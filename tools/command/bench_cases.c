@@ -21,7 +21,8 @@ static int take_operation(const char *name, projection_settings *s)
     s->gated = strcmp(name, "gated") == 0;
     s->norm = s->gated || strcmp(name, "norm") == 0;
     if (!s->norm && strcmp(name, "matmul") != 0)
-        return complain(EXIT_USAGE, "--op takes matmul, norm, gated, quantize or encode, not '%s'",
+        return complain(EXIT_USAGE,
+                        "--op takes matmul, norm, gated, attention, quantize or encode, not '%s'",
                         name);
     return 0;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "commands.h"
+#include "logits_case.h"
 
 #define MODEL_BATCH 3u
 #define MODEL_SAMPLED_ROWS 8192u
@@ -281,6 +282,7 @@ int run_check(const options *o)
         add_model_cases(&list, model, MODEL_BATCH, report_skipped);
         for (size_t i = 0; i < list.count; i++)
             ((projection_settings *)list.cases[i].settings)->most_samples = MODEL_SAMPLED_ROWS;
+        add_logits_case(&list, model);
     } else if (code == 0) {
         add_built_in_cases(&list);
     }

@@ -6,6 +6,9 @@
 int run_devices(const options *o);
 int run_bench(const options *o);
 int run_quantizer_bench(const options *o);
+int run_decode_bench(const options *o);
+int run_attention_bench(const options *o);
+int run_generate(const options *o);
 int run_quantize(const options *o);
 int run_check(const options *o);
 

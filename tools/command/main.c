@@ -23,6 +23,22 @@ static const char usage[] =
     "  bench --op quantize   Time the symmetric quantizer against a copy, on 8192x8192 or "
     "--shape.\n"
     "  bench --op encode     Time the encoder of --type.\n"
+    "  bench --op attention  Time decode attention, by default at --batch 8 and --context 8192.\n"
+    "  bench --decode [MODEL.gguf]\n"
+    "                      Time whole steps of the model, or of random weights in Llama-3-8B's\n"
+    "                      shapes, by default at --batch 1,8 and --context 512.\n"
+    "\n"
+    "  generate MODEL.gguf -p TEXT\n"
+    "                      Continue the text with a Llama, Qwen2 or Qwen3 model.\n"
+    "    -p, --prompt TEXT   several are decoded as one batch\n"
+    "    --ids N,...         a prompt as token ids; the output is ids too\n"
+    "    -n, --tokens N      the most to generate (default 128)\n"
+    "    --batch N           sequences, which take the prompts in turn\n"
+    "    --context N         the most tokens in a sequence (default: the model's)\n"
+    "    --temperature T     0 (default) is greedy; --top-k K, --top-p P and --seed N go with it\n"
+    "    --repeat-penalty F  for the last 64 tokens\n"
+    "    --precision P       q8 (default) or float\n"
+    "    --logits FILE       save each prompt token's logits as raw F32; --force replaces FILE\n"
     "\n"
     "  quantize IN.gguf OUT.gguf\n"
     "                      Quantize an F32, F16 or BF16 model.\n"
@@ -31,7 +47,7 @@ static const char usage[] =
     "    --force             replace OUT.gguf if it exists\n"
     "\n"
     "  check [MODEL.gguf]  Compare every device with float64 and with every other device, on the\n"
-    "                      built-in cases or on each of the model's matrices.\n"
+    "                      built-in cases or on the model's matrices and logits.\n"
     "    --case NAME         only this case, or those that match a pattern such as 'q6_k/*'\n"
     "    --seed N            for the random inputs (default 1)\n"
     "\n"
@@ -55,7 +71,8 @@ static const struct {
     size_t most_devices;
 } commands[] = {
     {"devices", run_devices, "dj", 0, 0, 1},
-    {"bench", run_bench, "dtjsSTboPKID", 0, 1, 1},
+    {"bench", run_bench, "dtjsSTboPKIDEC", 0, 1, 1},
+    {"generate", run_generate, "dtjsbPfpinCHkurL", 1, 1, 1},
     {"quantize", run_quantize, "dtjTf", 2, 2, 1},
     {"check", run_check, "dtjsc", 0, 1, MOST_LISTED},
 };

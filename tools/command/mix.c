@@ -23,26 +23,6 @@ bool find_mix(const char *name, mix *m)
     return false;
 }
 
-bool has_text(const qg_gguf *model, const char *key, const char *text)
-{
-    const qg_gguf_value *value = qg_gguf_find_value(model, key);
-    return value && value->kind == QG_GGUF_STRING && value->count == strlen(text) &&
-           memcmp(value->text, text, value->count) == 0;
-}
-
-double model_number(const qg_gguf *model, const char *key, double otherwise)
-{
-    const qg_gguf_value *architecture = qg_gguf_find_value(model, "general.architecture");
-
-    if (!architecture || architecture->kind != QG_GGUF_STRING)
-        return otherwise;
-    char *name = format_text("%.*s.%s", (int)architecture->count, architecture->text, key);
-    const qg_gguf_value *value = qg_gguf_find_value(model, name);
-    free(name);
-    return value && value->kind != QG_GGUF_STRING && value->kind != QG_GGUF_ARRAY ? value->number
-                                                                                  : otherwise;
-}
-
 /* Norms, routers, position tables and the small matrices of recurrent layers keep their type. */
 static bool is_quantizable(const qg_gguf_tensor *tensor)
 {
@@ -59,14 +39,18 @@ static bool is_quantizable(const qg_gguf_tensor *tensor)
            strcmp(tensor->name + length - 6, "weight") == 0;
 }
 
+bool layer_has_more_bits(size_t layer, size_t layers)
+{
+    return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
+}
+
 static qg_type medium_type(const qg_gguf *model, const char *name)
 {
     const char *block = strstr(name, "blk.");
     double layer_count = model_number(model, "block_count", 0);
     size_t layers = layer_count >= 1 && layer_count < 1e6 ? (size_t)layer_count : 0;
     size_t layer = block ? strtoul(block + 4, NULL, 10) : 0;
-    bool has_more_bits =
-        layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
+    bool has_more_bits = layer_has_more_bits(layer, layers);
     bool is_falcon = has_text(model, "general.architecture", "falcon");
     bool has_eight_experts = model_number(model, "expert_count", 0) == 8;
     bool is_70b = layers == 80 && model_number(model, "attention.head_count_kv", 0) <

@@ -1,7 +1,7 @@
 /* Which type each tensor of a quantized model gets, as llama.cpp chooses. */
 #ifndef TOOLS_MIX_H
 #define TOOLS_MIX_H
-#include "harness/support.h"
+#include "engine/metadata.h"
 
 typedef struct mix {
     const qg_gguf *model;
@@ -16,8 +16,7 @@ bool find_mix(const char *name, mix *m);
 /* The tensor's own type if it stays as it is. */
 qg_type mixed_type(const mix *m, const qg_gguf_tensor *tensor);
 
-/* The number under "<architecture>.<key>". */
-double model_number(const qg_gguf *model, const char *key, double otherwise);
-bool has_text(const qg_gguf *model, const char *key, const char *text);
+/* Whether Q4_K_M gives Q6_K to the layer's attn_v and ffn_down. */
+bool layer_has_more_bits(size_t layer, size_t layers);
 
 #endif

@@ -8,6 +8,7 @@
 
 #define MOST_BATCH 65536u
 #define MOST_THREADS 1024u
+#define USUAL_TOKENS 128u
 
 static const struct option known[] = {
     {"help", no_argument, NULL, 'h'},
@@ -26,6 +27,16 @@ static const struct option known[] = {
     {"in-place", no_argument, NULL, 'I'},
     {"direct", no_argument, NULL, 'D'},
     {"force", no_argument, NULL, 'f'},
+    {"decode", no_argument, NULL, 'E'},
+    {"prompt", required_argument, NULL, 'p'},
+    {"ids", required_argument, NULL, 'i'},
+    {"tokens", required_argument, NULL, 'n'},
+    {"context", required_argument, NULL, 'C'},
+    {"temperature", required_argument, NULL, 'H'},
+    {"top-k", required_argument, NULL, 'k'},
+    {"top-p", required_argument, NULL, 'u'},
+    {"repeat-penalty", required_argument, NULL, 'r'},
+    {"logits", required_argument, NULL, 'L'},
     {0},
 };
 
@@ -59,6 +70,28 @@ static int parse_number(int letter, const char *text, size_t least, size_t most,
         return 0;
     return complain(EXIT_USAGE, "--%s takes a number from %zu to %zu, not '%s'",
                     option_name(letter), least, most, text);
+}
+
+static int parse_real(int letter, const char *text, double least, double most, float *value)
+{
+    char *rest = NULL;
+    double number = strtod(text, &rest);
+
+    *value = (float)number;
+    if (rest != text && *rest == '\0' && number >= least && number <= most)
+        return 0;
+    return complain(EXIT_USAGE, "--%s takes a number from %g to %g, not '%s'", option_name(letter),
+                    least, most, text);
+}
+
+static int add_prompt(const char *text, bool is_ids, options *o)
+{
+    if (o->prompt_count == MOST_LISTED || (o->prompt_count && o->has_ids != is_ids))
+        return complain(EXIT_USAGE, "up to %u prompts may be given, all as text or all as ids",
+                        MOST_LISTED);
+    o->has_ids = is_ids;
+    o->prompts[o->prompt_count++] = text;
+    return 0;
 }
 
 static int parse_batches(const char *text, options *o)
@@ -114,6 +147,21 @@ static int take_option(int letter, const char *value, options *o)
         return parse_shapes(value, o);
     case 'b':
         return parse_batches(value, o);
+    case 'p':
+    case 'i':
+        return add_prompt(value, letter == 'i', o);
+    case 'n':
+        return parse_number(letter, value, 0, QG_MAX_CAPACITY, &o->tokens);
+    case 'C':
+        return parse_number(letter, value, 1, QG_MAX_CAPACITY, &o->context);
+    case 'k':
+        return parse_number(letter, value, 0, QG_MAX_VOCABULARY, &o->sampling.top_k);
+    case 'H':
+        return parse_real(letter, value, 0, 1000, &o->sampling.temperature);
+    case 'u':
+        return parse_real(letter, value, 1e-6, 1, &o->sampling.top_p);
+    case 'r':
+        return parse_real(letter, value, 1e-3, 1000, &o->sampling.penalty);
     case 'P':
         o->projection.precision =
             strcmp(value, "float") == 0 ? QG_PRECISION_FLOAT : QG_PRECISION_Q8;
@@ -134,6 +182,8 @@ static int take_option(int letter, const char *value, options *o)
         {'j', &o->json},
         {'D', &o->direct},
         {'f', &o->force},
+        {'E', &o->decode},
+        {'L', .text = &o->logits},
         {'K', &o->projection.options.transposed},
         {'I', &o->projection.options.in_place},
         {'c', .text = &o->case_name},
@@ -151,8 +201,8 @@ static int take_option(int letter, const char *value, options *o)
 
 int parse_options(int argc, char **argv, options *o)
 {
-    *o = (options){.seed = 1};
-    for (int letter; (letter = getopt_long(argc, argv, ":hd:t:", known, NULL)) != -1;) {
+    *o = (options){.seed = 1, .tokens = USUAL_TOKENS};
+    for (int letter; (letter = getopt_long(argc, argv, ":hd:t:p:n:", known, NULL)) != -1;) {
         if (letter == '?' || letter == ':')
             return complain(EXIT_USAGE, "option '%s' %s; see --help", argv[optind - 1],
                             letter == '?' ? "is unknown" : "needs a value");

@@ -28,7 +28,17 @@ typedef struct options {
     size_t batch_count;
     projection_settings projection; /* its precision and options */
     bool direct;
+    bool decode;
     bool force;
+
+    /* Of generation. */
+    const char *prompts[MOST_LISTED];
+    size_t prompt_count;
+    bool has_ids;
+    size_t tokens;
+    size_t context;
+    qg_sample_params sampling;
+    const char *logits;
 
     char given[64]; /* a letter for each option that was */
 } options;

@@ -9,16 +9,16 @@
 #include <wchar.h>
 #include <wctype.h>
 
-/* main() has set a UTF-8 locale. Bytes in `also` are escaped too. */
-static char *escape(const char *text, const char *also)
+/* main() has set a UTF-8 locale. Bytes in `also` are escaped too, and those in `kept` are not. */
+static char *escape(const char *text, size_t left, const char *also, const char *kept)
 {
-    size_t left = strlen(text);
     char *escaped = allocate(4 * left + 1, 1);
 
     for (char *out = escaped; left > 0;) {
         wchar_t character = 0;
         size_t length = mbrtowc(&character, text, left, &(mbstate_t){0});
-        if (length > left || !iswprint((wint_t)character) || strchr(also, *text)) {
+        if (length > left || !(iswprint((wint_t)character) || strchr(kept, *text)) ||
+            strchr(also, *text)) {
             out += sprintf(out, "\\x%02x", (unsigned char)*text);
             length = 1;
         } else {
@@ -32,14 +32,19 @@ static char *escape(const char *text, const char *also)
 
 char *printable(const char *text)
 {
-    return escape(text, "");
+    return escape(text, strlen(text), "", "");
+}
+
+char *printable_lines(const char *text, size_t bytes)
+{
+    return escape(text, bytes, "", "\n\t");
 }
 
 char *shell_word(const char *text)
 {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,:/";
-    char *escaped = escape(text, "'\\");
+    char *escaped = escape(text, strlen(text), "'\\", "");
 
     if (*text && text[strspn(text, plain)] == '\0')
         return escaped;
@@ -48,16 +53,20 @@ char *shell_word(const char *text)
     return quoted;
 }
 
-json_t *json_text(const char *text)
+json_t *json_bytes(const char *text, size_t bytes)
 {
-    json_t *value = json_string(text);
-
+    json_t *value = json_stringn(text, bytes);
     if (!value) { /* not UTF-8 */
-        char *escaped = printable(text);
+        char *escaped = printable_lines(text, bytes);
         value = json_string(escaped);
         free(escaped);
     }
     return value;
+}
+
+json_t *json_text(const char *text)
+{
+    return json_bytes(text, strlen(text));
 }
 
 json_t *json_finite(double value)

@@ -7,10 +7,12 @@
 
 /* Valid UTF-8, with control characters and stray bytes as \xNN. The caller frees it. */
 char *printable(const char *text);
+char *printable_lines(const char *text, size_t bytes); /* keeps newlines and tabs */
 /* One word for a shell. The caller frees it. */
 char *shell_word(const char *text);
 
 json_t *json_text(const char *text);
+json_t *json_bytes(const char *text, size_t bytes);
 json_t *json_finite(double value); /* null otherwise */
 void print_json(json_t *document); /* and frees it */
 

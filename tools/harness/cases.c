@@ -2,9 +2,11 @@
 #include "cases.h"
 
 #include "conversion.h"
+#include "layers.h"
 #include "symmetric.h"
 
 #define FLOAT .precision = QG_PRECISION_FLOAT
+#define USUAL_EMBEDDINGS 3u
 
 typedef struct named_projection {
     const char *name;
@@ -209,6 +211,17 @@ void add_built_in_cases(case_list *list)
     }
     add_conversion_cases(list);
     add_symmetric_cases(list);
+    add_layer_cases(list);
+    for (size_t f = 0; f < USUAL_EMBEDDINGS; f++)
+        add_embedding_case(list, formats[f].name, formats[f].type, formats[f].options);
+    add_attention_cases(list);
+    add_sampling_cases(list);
+}
+
+void add_remaining_embeddings(case_list *list)
+{
+    for (size_t f = USUAL_EMBEDDINGS; f < COUNT(formats); f++)
+        add_embedding_case(list, formats[f].name, formats[f].type, formats[f].options);
 }
 
 void add_decode_suite(case_list *list, bool with_largest)

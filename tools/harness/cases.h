@@ -23,6 +23,8 @@ void free_cases(case_list *list);
 
 void add_built_in_cases(case_list *list);
 
+/* Lookups in the formats that those leave out, since each takes a kernel to compile. */
+void add_remaining_embeddings(case_list *list);
 /* The decode suite's shapes, at batch 1. */
 void add_decode_suite(case_list *list, bool with_largest);
 

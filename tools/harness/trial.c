@@ -32,8 +32,7 @@ void array_fill_normal(array *a, double mean, double deviation, random_source *s
 {
     for (size_t row = 0; row < a->rows; row++) {
         for (size_t col = 0; col < a->cols; col++)
-            set_element(a->type, array_row(a, a->data, row), col,
-                        mean + deviation * random_normal(source));
+            array_set(a, row, col, mean + deviation * random_normal(source));
     }
 }
 
@@ -51,6 +50,16 @@ void array_expect_values(array *a, size_t most, double bound, double parity_boun
 uint8_t *array_expect_bytes(array *a)
 {
     return a->exact = memcpy(allocate(a->bytes, 1), a->data, a->bytes);
+}
+
+double array_get(const array *a, size_t row, size_t col)
+{
+    return get_element(a->type, array_row(a, a->data, row), col);
+}
+
+void array_set(array *a, size_t row, size_t col, double value)
+{
+    set_element(a->type, array_row(a, a->data, row), col, value);
 }
 
 void trial_free(trial *t)
@@ -83,7 +92,7 @@ qg_status trial_place(const trial *t, qg_device *device, placement *placed)
         TRY(qg_buffer_write(qg_device_queue(device), placed->views[i].buffer, 0, a->data,
                             a->bytes));
     }
-    return QG_OK;
+    return t->rotation.dims ? qg_rotation_create(device, &t->rotation, &placed->rotation) : QG_OK;
 }
 
 qg_status trial_collect(const trial *t, const placement *placed, outcome *result)
@@ -105,6 +114,7 @@ void trial_unload(placement *placed)
         matrix_unload(&placed->matrices[i]);
     for (size_t i = 0; i < TRIAL_ARRAYS; i++)
         qg_buffer_free(placed->views[i].buffer);
+    qg_rotation_free(placed->rotation);
     *placed = (placement){0};
 }
 

@@ -40,6 +40,7 @@ typedef struct placement {
     qg_device *device;
     device_matrix matrices[TRIAL_MATRICES];
     qg_view views[TRIAL_ARRAYS];
+    qg_rotation *rotation;
 } placement;
 
 /* Every array's bytes after a run. */
@@ -64,6 +65,8 @@ struct trial {
     matrix matrices[TRIAL_MATRICES];
     size_t matrix_count;
     array arrays[TRIAL_ARRAYS];
+    qg_rotation_params rotation; /* if it has dims */
+
     verdict (*judge)(const trial *t, const outcome *result); /* optional */
 };
 
@@ -76,6 +79,9 @@ void array_fill_normal(array *a, double mean, double deviation, random_source *s
 /* Makes it an output. At most `most` columns are sampled, the first and last among them. */
 void array_expect_values(array *a, size_t most, double bound, double parity_bound);
 uint8_t *array_expect_bytes(array *a);
+/* What an array holds before the operation. */
+double array_get(const array *a, size_t row, size_t col);
+void array_set(array *a, size_t row, size_t col, double value);
 void trial_free(trial *t);
 
 /* On failure the caller still unloads. */

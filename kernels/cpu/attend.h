@@ -1,0 +1,124 @@
+/* Kernel: attention, a token's heads that share their keys to a work item. A tile of keys and
+ * values is widened once for all of them, and its scores are one vector. */
+
+#define HEAD_VECTORS (256u / LANES)
+#define PREFETCH_KEYS 32u
+
+typedef struct attending_head {
+    real query[HEAD_VECTORS];
+    real sums[HEAD_VECTORS];
+    real totals;
+    real largest;
+} attending_head;
+
+typedef real widened_tile[HEAD_VECTORS][LANES];
+
+/* Keys past the last repeat it. */
+static void widen_tile(const char *cached, uint size, size_t first, size_t count, widened_tile tile)
+{
+    for (uint key = 0; key < LANES; key++) {
+        const char *row = cached + 2 * (first + key < count ? first + key : count - 1) * size;
+        for (uint col = 0; col < size; col += LANES) {
+            __builtin_prefetch(row + 2 * (size_t)(PREFETCH_KEYS * size + col));
+            tile[col / LANES][key] = load_elements(row, ELEMENT_F16, col, size);
+        }
+    }
+}
+
+FN real score_tile(const attending_head *head, widened_tile keys, uint vectors)
+{
+    real dots[LANES];
+
+    UNROLL
+    for (uint key = 0; key < LANES; key++)
+        dots[key] = head->query[0] * keys[0][key];
+    for (uint v = 1; v < vectors; v++) {
+        UNROLL
+        for (uint key = 0; key < LANES; key++)
+            dots[key] = multiply_add(head->query[v], keys[v][key], dots[key]);
+    }
+    UNROLL
+    for (uint step = 1; step < LANES; step *= 2) {
+        UNROLL
+        for (uint i = 0; i < LANES; i += 2 * step)
+            dots[i] = as_real(alternate_lanes(as_word(dots[i]), as_word(dots[i + step]), 0)) +
+                      as_real(alternate_lanes(as_word(dots[i]), as_word(dots[i + step]), 1));
+    }
+    return dots[0];
+}
+
+static void attend_to_tile(attending_head *head, widened_tile keys, widened_tile values,
+                           uint vectors, uint present)
+{
+    real scores = score_tile(head, keys, vectors);
+    real largest = real_max(head->largest, ordered_value(largest_lane(ordered_bits(scores))));
+    real fading = decay(largest - head->largest);
+    real weights = as_real(pick_less(LANE_NUMBERS, splat_word(present),
+                                     as_word(softmax_weight(scores, largest)), splat_word(0)));
+
+    head->largest = largest;
+    head->totals = multiply_add(head->totals, fading, weights);
+    for (uint v = 0; v < vectors; v++) {
+        real sums[2] = {head->sums[v] * fading};
+        UNROLL
+        for (uint key = 0; key < LANES; key++)
+            sums[key % 2] = multiply_add(splat_real(weights[key]), values[v][key], sums[key % 2]);
+        head->sums[v] = sums[0] + sums[1];
+    }
+}
+
+static void attend_item(const qg_cpu_args *args, size_t token, uint kv_head, uint first_head,
+                        uint count)
+{
+    uint size = PARAM(P_COLS);
+    uint vectors = DIVIDE_UP(size, LANES);
+    uint position = get_bytes(args->slots[SLOT_POSITIONS] + 4 * token, 4);
+    size_t sequence = has_flag(args, FLAG_HAS_SEQUENCES)
+                          ? get_bytes(args->slots[SLOT_SEQUENCES] + 4 * token, 4)
+                          : PARAM(A_FIRST_TOKEN) + token;
+    uint keys = position < PARAM(A_CAPACITY) && sequence < PARAM(A_SEQUENCES) ? position + 1 : 0;
+    size_t head_at = 2 * (size_t)kv_head * PARAM(A_CAPACITY) * size;
+    attending_head heads[MOST_ITEM_HEADS];
+    widened_tile tiles[2];
+
+    for (size_t h = 0; h < count; h++) {
+        const char *q = args->slots[SLOT_X] + token * PARAM(P_X_STRIDE) +
+                        (first_head + h) * size * ELEMENT_BYTES(PARAM(P_X_TYPE));
+        heads[h].largest = LOWEST_SCORE;
+        heads[h].totals = splat_real(0);
+        for (uint v = 0; v < vectors; v++) {
+            heads[h].query[v] = load_elements(q, PARAM(P_X_TYPE), v * LANES, size) *
+                                as_real(splat_word(PARAM(A_SCALE)));
+            heads[h].sums[v] = splat_real(0);
+        }
+    }
+    for (uint first = 0; first < keys; first += LANES) {
+        widen_tile(args->slots[SLOT_KEYS] + sequence * PARAM(A_KEY_STRIDE) + head_at, size, first,
+                   keys, tiles[0]);
+        widen_tile(args->slots[SLOT_VALUES] + sequence * PARAM(A_VALUE_STRIDE) + head_at, size,
+                   first, keys, tiles[1]);
+        for (uint h = 0; h < count; h++)
+            attend_to_tile(&heads[h], tiles[0], tiles[1], vectors, keys - first);
+    }
+    for (size_t h = 0; h < count; h++) {
+        char *y = args->slots[SLOT_Y] + token * PARAM(P_Y_STRIDE) +
+                  (first_head + h) * size * ELEMENT_BYTES(PARAM(P_Y_TYPE));
+        float factor = keys ? 1 / lane_sum(heads[h].totals) : position > INT32_MAX ? 0 : NAN;
+        for (uint v = 0; v < vectors; v++)
+            store_elements(y, PARAM(P_Y_TYPE), v * LANES, size, heads[h].sums[v] * factor);
+    }
+}
+
+/* Tokens run fastest, so that a prompt's items find their keys in cache. */
+void KERNEL_NAME(attend)(const qg_cpu_args *args, uint first, uint end)
+{
+    uint shared_heads = PARAM(P_ROWS) / PARAM(A_KV_HEADS);
+    uint splits = DIVIDE_UP(shared_heads, PARAM(A_ITEM_HEADS));
+
+    for (uint item = first; item < end; item++) {
+        uint kv_head = item / PARAM(P_TOKENS) / splits;
+        uint skipped = item / PARAM(P_TOKENS) % splits * PARAM(A_ITEM_HEADS);
+        attend_item(args, item % PARAM(P_TOKENS), kv_head, kv_head * shared_heads + skipped,
+                    fewer(PARAM(A_ITEM_HEADS), shared_heads - skipped));
+    }
+}

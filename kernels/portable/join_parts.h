@@ -1,0 +1,55 @@
+/* Kernel: from the parts of attention to y, an element to each thread. */
+#include "math/activation.h"
+#include "portable/cache.h"
+
+#define DEPTH 8u /* parts whose loads are in flight; the first ones do not wait for their count */
+
+FN void run(context cx)
+{
+    uint item = GROUP_ID * THREADS + THREAD_ID;
+    uint token = item / (PARAM(P_ROWS) * PARAM(P_COLS));
+    uint index = item % (PARAM(P_ROWS) * PARAM(P_COLS));
+    uint results_at = part_result_at(cx, token, index / PARAM(P_COLS), 0u);
+    real largest = LOWEST_SCORE;
+    EXACT real sum = 0.0f;
+    EXACT real total = 0.0f;
+
+    await_inputs();
+    release_successor();
+    if (token >= PARAM(P_TOKENS))
+        return;
+    cache_place at = find_cache_place(cx, token);
+    uint count = at.exists ? at.position + 1u : 0u;
+    uint first = 0u;
+    do {
+        real sums[DEPTH];
+        quad ends[DEPTH];
+        real earlier = largest;
+        UNROLL
+        for (uint i = 0u; i < DEPTH; i++) {
+            uint part_at =
+                results_at + min(first + i, PARAM(A_PARTS) - 1u) * PART_RESULT_BYTES(PARAM(P_COLS));
+            sums[i] = as_real(LOAD32(SLOT_STAGED, part_at + index % PARAM(P_COLS) * 4u));
+            ends[i] = LOAD128(SLOT_STAGED, part_at + 4u * PARAM(P_COLS));
+        }
+        UNROLL
+        for (uint i = 0u; i < DEPTH; i++) {
+            bool is_present = (first + i) * part_keys(count) < count;
+            sums[i] = is_present ? sums[i] : 0.0f;
+            ends[i].x = is_present ? ends[i].x : as_word(LOWEST_SCORE);
+            ends[i].y = is_present ? ends[i].y : 0u;
+            largest = real_max(largest, as_real(ends[i].x));
+        }
+        sum *= decay(largest - earlier);
+        total *= decay(largest - earlier);
+        UNROLL
+        for (uint i = 0u; i < DEPTH; i++) {
+            real weight = softmax_weight(as_real(ends[i].x), largest);
+            sum = multiply_add(weight, sums[i], sum);
+            total = multiply_add(weight, as_real(ends[i].y), total);
+        }
+        first += DEPTH;
+    } while (first * part_keys(count) < count);
+    store_y(cx, to_address(token) * PARAM(P_Y_STRIDE), index,
+            at.exists ? quick_divide(sum, total) : as_real(to_int(at.position) < 0 ? 0u : F32_NAN));
+}
