@@ -67,6 +67,7 @@ static void plan_items(const qg_traits *traits, const qg_places *p, qg_step *ste
     qg_spread_groups(caches * splits * part_groups, ATTENTION_SHARED_WORDS(threads, heads, room),
                      step);
     if (threads) {
+        step->spec.constants[C_UNIT_GROUPS] = 3;
         step->spec.constants[C_TILES] = heads;
         step->spec.constants[C_TOKENS] = room / 8;
     }

@@ -47,6 +47,7 @@ struct qg_queue {
     void *stream;
     bool is_wrapped;
     bool only_prepares;
+    bool was_wide;
     qg_memory scratch;
     qg_program *recording;
     size_t pending_count;

@@ -1,4 +1,5 @@
 /* Geometry of kernels/cuda/tensor_product.cuh. The constants come from sweeps on an H100. */
+#include <stdlib.h>
 #include "objects.h"
 #include "packing.h"
 
@@ -19,13 +20,15 @@ typedef struct geometry {
     uint32_t group_tiles;
     uint32_t group_tokens;
     uint32_t slices;
+    uint32_t folds;
     uint32_t stages;
     uint32_t window;
     uint32_t lead; /* blocks yet to arrive when the next kernel may start */
     bool is_fused;
 } geometry;
 
-/* Shared memory, in quads: barriers, the ring of stages, fused activations, the norm's factors. */
+/* Shared memory, in quads: barriers, the ring of stages, fused activations or folded sums, the
+ * norm's factors. */
 typedef struct shared_layout {
     uint32_t stage;
     uint32_t fused_at;
@@ -61,7 +64,7 @@ static shared_layout lay_out(const qg_product_shape *shape, geometry g)
     shared_layout at = {.stage = g.slices * (weights + (g.is_fused ? 0 : staged))};
 
     at.fused_at = TENSOR_BARRIER_QUADS + g.stages * at.stage;
-    at.factors_at = at.fused_at + (g.is_fused ? shape->blocks * staged : 0);
+    at.factors_at = at.fused_at + (g.is_fused ? shape->blocks * staged : g.folds > 1 ? weights : 0);
     at.end = at.factors_at + DIVIDE_UP(g.group_tokens, 4);
     return at;
 }
@@ -109,7 +112,7 @@ static void choose_stages(const qg_product_shape *shape, geometry *g)
 {
     uint32_t rounds = DIVIDE_UP(shape->blocks, g->slices);
     uint32_t limit =
-        shape->traits->unit_shared_bytes / 2 - 1024; /* the driver keeps 1 KiB a block */
+        shape->traits->unit_shared_bytes / 2 - 4096; /* the driver keeps 1 KiB a block */
 
     g->stages = QG_MIN(rounds, rounds > 4 && g->tokens < 32 ? 3 : 2);
     if (shared_bytes(shape, *g) > limit || count_warps(*g) > MOST_PAIRED_WARPS)
@@ -132,7 +135,7 @@ static geometry choose(const qg_product_shape *shape)
     uint32_t tokens = shape->tokens;
     bool is_small =
         count_units(shape) * unit_tiles(shape) * DIVIDE_UP(tokens, 32) <= shape->traits->units;
-    geometry g = {.tiles = 1, .slices = choose_slices(shape), .stages = 2};
+    geometry g = {.tiles = 1, .slices = choose_slices(shape), .folds = 1, .stages = 2};
 
     /* Wide warps decode each weight for more tokens; narrow ones give a small matrix enough warps.
      */
@@ -167,13 +170,17 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
     launch->groups = g.row_groups * DIVIDE_UP(shape->tokens, g.group_tokens);
     launch->threads = 32 * (count_warps(g) + TENSOR_HELPER_WARPS);
     launch->shared_bytes = 16 * at.end;
+    if (getenv("QA") && launch->groups == shape->traits->units && !shape->follows_wide)
+        launch->shared_bytes = QG_MAX(launch->shared_bytes, shape->traits->unit_shared_bytes / 2);
     launch->params[P_GROUP_TILES] = g.group_tiles;
     launch->params[P_FULL_GROUPS] = (count_units(shape) - 1) % g.row_groups + 1;
     launch->params[P_GROUP_TOKENS] = g.group_tokens;
     launch->params[P_SLICES] = g.slices;
     launch->params[P_STAGES] = g.stages;
     launch->params[P_WINDOW] = g.window;
-    launch->params[P_RELEASE_BLOCKS] = shape->blocks - QG_MIN(g.lead, shape->blocks);
+    launch->params[P_FOLDS] = g.folds;
+    launch->params[P_RELEASE_ROUND] =
+        DIVIDE_UP(shape->blocks - QG_MIN(g.lead, shape->blocks), g.slices);
     launch->params[P_STAGE_QUADS] = at.stage;
     launch->params[P_FUSED_AT] = at.fused_at;
     launch->params[P_PARTIALS_AT] = at.factors_at;

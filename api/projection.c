@@ -1,6 +1,7 @@
 /* From projections to launches: tokens in chunks that fit the scratch area, rows in shards. */
 #include "projection.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define MOST_CHUNK_TOKENS 2048u
@@ -118,6 +119,8 @@ static qg_status emit_stage(chunk *c, const qg_weights *weights)
             (qg_binding){(qg_memory *)&weights->columns, 0, weights->columns.bytes};
     }
     mark_usual(c, false, &step);
+    if (getenv("QB"))
+        step.launch.groups = QG_ROUND_UP(step.launch.groups, 132);
     c->staged_for = weights;
     c->follows_product = false;
     return qg_emit(c->queue, &step);
@@ -172,6 +175,7 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
         .staged_bytes = kernels->staged_bytes,
         .is_q8 = is_q8(c->input, weights),
         .is_gated = projection->up != NULL,
+        .follows_wide = c->queue->was_wide,
         .may_fuse = !c->staged_for && !weights->matrix.columns,
     };
     qg_step step = qg_plain_step(weights->variant, shape.traits, kernels->product);
@@ -189,6 +193,7 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
         step.launch.params[P_FLAGS] |= FLAG_WEIGHTS_ALIGNED;
     weights->variant->family->plan(&shape, &step);
     mark_usual(c, true, &step);
+    c->queue->was_wide = step.launch.shared_bytes >= shape.traits->unit_shared_bytes / 2;
 
     if (!step.spec.constants[C_FUSED])
         QG_TRY(emit_stage(c, weights));

@@ -52,6 +52,7 @@ qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const 
         step.launch.threads /= 2;
     step.spec.constants[C_THREADS] = step.launch.threads;
     step.spec.constants[C_SHARED_QUADS] = 1;
+    step.spec.constants[C_UNIT_GROUPS] = 1;
     step.spec.constants[C_TILES] = 1;
     step.spec.constants[C_TOKENS] = 1;
     return step;

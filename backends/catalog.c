@@ -55,7 +55,7 @@ static qg_status write_source(FILE *out, const char *prelude, const qg_kernel_sp
         [C_TILES] = "TILES",     [C_TOKENS] = "TOKENS",
         [C_LAYOUT] = "LAYOUT",   [C_FUSED] = "FUSED",
         [C_MODE] = "FIXED_MODE", [C_SCALING] = "BLOCK_SCALING",
-        [C_USUAL] = "USUAL",
+        [C_USUAL] = "USUAL",     [C_UNIT_GROUPS] = "UNIT_GROUPS",
     };
     static const struct {
         const char *name;

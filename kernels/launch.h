@@ -32,18 +32,19 @@
 #define P_BIAS_TYPE 12
 #define P_ACTIVATION 13
 #define P_EXTRA_STRIDE 14
-#define P_WEIGHT_STRIDE 15  /* of weights that are used in place */
-#define P_GROUP_TILES 16    /* row tiles that one work-group owns */
-#define P_FULL_GROUPS 17    /* work-groups after these own one tile, or gated pair, fewer */
-#define P_GROUP_TOKENS 18   /* tokens that one work-group owns */
-#define P_SLICES 19         /* blocks of a row that a work-group takes side by side */
-#define P_STAGES 20         /* rounds in shared memory */
-#define P_STAGE_QUADS 21    /* shared memory: the size of one round, */
-#define P_FUSED_AT 22       /* where activations that the product staged itself lie, */
-#define P_PARTIALS_AT 23    /* and where sums meet */
-#define P_RELEASE_BLOCKS 24 /* that have arrived when the next kernel may start */
-#define P_WINDOW 25         /* rounds of weights on their way from memory */
-#define P_ROUND_BLOCKS 26   /* of a row, between two barriers of the portable product */
+#define P_WEIGHT_STRIDE 15 /* of weights that are used in place */
+#define P_GROUP_TILES 16   /* row tiles that one work-group owns */
+#define P_FULL_GROUPS 17   /* work-groups after these own one tile, or gated pair, fewer */
+#define P_GROUP_TOKENS 18  /* tokens that one work-group owns */
+#define P_SLICES 19        /* blocks of a row that a work-group takes side by side */
+#define P_STAGES 20        /* rounds in shared memory */
+#define P_STAGE_QUADS 21   /* shared memory: the size of one round, */
+#define P_FUSED_AT 22      /* where activations that the product staged itself lie, */
+#define P_PARTIALS_AT 23   /* and where sums meet */
+#define P_RELEASE_ROUND 24 /* rounds that have arrived when the next kernel may start */
+#define P_WINDOW 25        /* rounds of weights on their way from memory */
+#define P_ROUND_BLOCKS 26  /* of a row, between two barriers of the portable product */
+#define P_FOLDS 26         /* slices that a warp of the tensor product takes in turn */
 
 /* Those of the block converters. */
 #define P_FIRST_ROW 16 /* of the weights' shard */
@@ -71,11 +72,12 @@
 #define C_TILES 2  /* row tiles that one thread or warp multiplies */
 #define C_TOKENS 3 /* tokens that it keeps in registers */
 #define C_LAYOUT 4
-#define C_FUSED 5   /* the product stages its own activations */
-#define C_MODE 6    /* whatever else a kernel is specialised on */
-#define C_SCALING 7 /* of the formats whose scales vary: SCALING() */
-#define C_USUAL 8   /* see portable/usual.h */
-#define C_COUNT 9
+#define C_FUSED 5       /* the product stages its own activations */
+#define C_MODE 6        /* whatever else a kernel is specialised on */
+#define C_SCALING 7     /* of the formats whose scales vary: SCALING() */
+#define C_USUAL 8       /* see portable/usual.h */
+#define C_UNIT_GROUPS 9 /* that should fit a unit, where a compiler takes such a hint */
+#define C_COUNT 10
 
 #define USUAL_SET 1u
 #define USUAL_NORM 2u

@@ -10,6 +10,7 @@
 #define WEIGHTS_IN 0u
 #define ACTIVATIONS_IN 8u
 #define DRAINED 16u
+#define STAGE_BARRIER_BYTES 32u
 
 /* A place in the ring. */
 struct turn {
@@ -18,7 +19,7 @@ struct turn {
 
     __device__ uint barrier(uint which) const
     {
-        return shared_address(shared_memory + 2u * stage) + which;
+        return shared_address(shared_memory) + STAGE_BARRIER_BYTES * stage + which;
     }
 
     __device__ void advance(uint stages)
@@ -92,9 +93,9 @@ FN void copy_ranges(turn at, uint which, uint count, uint target, const char *so
 }
 
 /* Each lane arrives for itself: racecheck does not follow an order that passes through one lane. */
-FN void arrive(turn at, uint which)
+FN void arrive(uint barrier)
 {
-    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(at.barrier(which)) : "memory");
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
 
 /* All of the barrier's copies have been started. */
@@ -104,7 +105,7 @@ FN void finish_filling(turn at, uint which)
         asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(at.barrier(which))
                      : "memory");
     else
-        arrive(at, which);
+        arrive(at.barrier(which));
 }
 
 #if __CUDA_ARCH__ >= 900
@@ -113,15 +114,30 @@ FN void finish_filling(turn at, uint which)
 #define BARRIER_POLL "mbarrier.test_wait"
 #endif
 
-FN void await(turn at, uint which)
+#define POLL(instruction, barrier, parity, is_complete)                                            \
+    asm volatile("{ .reg .pred done;\n" instruction ".parity.shared.b64 done, [%1], %2;\n"         \
+                 "selp.u32 %0, 1, 0, done; }"                                                      \
+                 : "=r"(is_complete)                                                               \
+                 : "r"(barrier), "r"(parity)                                                       \
+                 : "memory")
+
+FN bool has_completed(uint barrier, uint parity)
+{
+    uint is_complete;
+    POLL("mbarrier.test_wait", barrier, parity, is_complete);
+    return is_complete;
+}
+
+FN void spin(uint barrier, uint parity)
 {
     uint is_complete;
     do {
-        asm volatile("{ .reg .pred done;\n" BARRIER_POLL ".parity.shared.b64 done, [%1], %2;\n"
-                     "selp.u32 %0, 1, 0, done; }"
-                     : "=r"(is_complete)
-                     : "r"(at.barrier(which)), "r"(at.parity)
-                     : "memory");
+        POLL(BARRIER_POLL, barrier, parity, is_complete);
     } while (!is_complete);
+}
+
+FN void await(turn at, uint which)
+{
+    spin(at.barrier(which), at.parity);
     __syncwarp();
 }

@@ -30,6 +30,16 @@ FN uint round_slices(context cx, uint first)
     return min(PARAM(P_SLICES), PARAM(P_BLOCKS) - first);
 }
 
+/* The first block of the round after the one at `first`; past the last block after the last round.
+ */
+FN uint next_round(context cx, uint first)
+{
+    uint next = first + PARAM(P_SLICES) * PARAM(P_FOLDS);
+    if (next < PARAM(P_BLOCKS) || PARAM(P_FOLDS) == 1u)
+        return next;
+    return first % PARAM(P_FOLDS) + 1u < PARAM(P_FOLDS) ? first % PARAM(P_FOLDS) + 1u : next;
+}
+
 FN const char *tile_matrix(context cx, const share &s, uint tile)
 {
     return tile & s.gated ? BYTES_AT(SLOT_SECOND, 0u) : BYTES_AT(SLOT_WEIGHTS, 0u);
@@ -105,7 +115,8 @@ FN void load_weights(context cx, const share &s)
     if (LAYOUT != LAYOUT_PACKED) /* that kernel may be writing the caller's weights */
         await_inputs();
     ROLLED
-    for (uint first = 0u, round = 0u; first < PARAM(P_BLOCKS); first += PARAM(P_SLICES), round++) {
+    for (uint first = 0u, round = 0u; first < PARAM(P_BLOCKS);
+         first = next_round(cx, first), round++) {
         if (round >= PARAM(P_WINDOW)) {
             await(oldest, WEIGHTS_IN);
             oldest.advance(PARAM(P_STAGES));
@@ -122,19 +133,31 @@ FN real *norm_factors(context cx)
     return (real *)(shared_memory + PARAM(P_PARTIALS_AT));
 }
 
+/* Folded rounds bring the blocks out of order, so their squares come from the scratch area. */
+FN real sum_stored_squares(context cx, uint token)
+{
+    real squares = 0.0f;
+#pragma unroll 8
+    for (uint index = 0u; index < PARAM(P_BLOCKS); index++) {
+        uint at = 4u * ((index * PARAM(P_TOKENS) + token) * STAGED_WORDS + STAGED_SQUARES);
+        squares += quad_sum(LOAD128(SLOT_STAGED, at)) + quad_sum(LOAD128(SLOT_STAGED, at + 16u));
+    }
+    return squares;
+}
+
 FN void load_activations(context cx, const share &s)
 {
-    uint ring_blocks = PARAM(P_STAGES) * PARAM(P_SLICES);
+    bool has_norm = PARAM(P_GAIN_TYPE) != ELEMENT_NONE;
     real squares = 0.0f; /* of token LANE */
+    uint ahead = 0u;
     turn at = {};
 
     ROLLED
-    for (uint first = 0u, stage = 0u; first < min(ring_blocks, PARAM(P_BLOCKS)) && !FUSED;
-         first += PARAM(P_SLICES), stage++)
-        request_activations(cx, s, turn{stage}, first);
+    for (uint stage = 0u; stage < PARAM(P_STAGES) && !FUSED; stage++, ahead = next_round(cx, ahead))
+        request_activations(cx, s, turn{stage}, ahead);
     ROLLED
-    for (uint first = 0u; first < PARAM(P_BLOCKS); first += PARAM(P_SLICES)) {
-        if (PARAM(P_GAIN_TYPE) != ELEMENT_NONE) {
+    for (uint first = 0u; first < PARAM(P_BLOCKS); first = next_round(cx, first)) {
+        if (has_norm && PARAM(P_FOLDS) == 1u) {
             if (!FUSED)
                 await(at, ACTIVATIONS_IN);
 #pragma unroll 2
@@ -143,12 +166,15 @@ FN void load_activations(context cx, const share &s)
                     block_squares(cx, round_staged_at(cx, at, first) +
                                           (slice * PARAM(P_GROUP_TOKENS) + LANE) * STAGED_QUADS);
         }
-        if (!FUSED && first + ring_blocks < PARAM(P_BLOCKS)) {
+        if (!FUSED && ahead < PARAM(P_BLOCKS)) {
             await(at, DRAINED);
-            request_activations(cx, s, at, first + ring_blocks);
+            request_activations(cx, s, at, ahead);
+            ahead = next_round(cx, ahead);
         }
         at.advance(PARAM(P_STAGES));
     }
+    if (!FUSED && has_norm && PARAM(P_FOLDS) > 1u && LANE < s.tokens)
+        squares = sum_stored_squares(cx, s.first_token + LANE);
     if (LANE < s.tokens)
         norm_factors(cx)[LANE] = token_factor(cx, squares);
 }

@@ -4,7 +4,7 @@
  *
  * Slice s sums blocks s, s + slices... in order, and then the slices are added in order. The
  * planner keeps their number the same for every batch; nothing else about a launch reaches the
- * bits.
+ * bits. A large batch has warps enough without slices, and folds them: one warp takes each in turn.
  *
  * The including file defines multiply_tiles(). api/plan_tensor.c lays out shared memory. */
 #include "portable/epilogue.h"
@@ -29,48 +29,104 @@ FN share find_share(context cx)
     return s;
 }
 
-/* A warp leaves a tile's sums in place of the weights it had in the first stage, as [token][row],
- * with quads swapped to spread its writes over the banks. */
+/* A warp leaves a tile's sums as [token][row], with quads swapped to spread its writes over the
+ * banks. They replace the weights that it had in the first stage, unless it has more slices to
+ * come. */
 FN quad *sums_at(context cx, uint tile, uint slice, uint token, uint row_quad)
 {
-    return shared_memory + stage_at(cx, turn{}) + (tile * PARAM(P_SLICES) + slice) * TILE_QUADS +
-           ((4u * token + row_quad) ^ (token & 6u));
+    return shared_memory + (PARAM(P_FOLDS) > 1u ? PARAM(P_FUSED_AT) : stage_at(cx, turn{})) +
+           (tile * PARAM(P_SLICES) + slice) * TILE_QUADS + ((4u * token + row_quad) ^ (token & 6u));
 }
 
-FN void multiply_rounds(context cx, const share &s, uint slice, uint tile, lane_tokens lane)
+FN void leave_sums(context cx, uint tile, uint slice, warp_sums sums, bool are_first)
 {
-    uint weights_at = (tile * PARAM(P_SLICES) + slice) * TILE_QUADS;
-    uint staged_at = slice * PARAM(P_GROUP_TOKENS) * STAGED_QUADS;
-    warp_sums sums = {};
-    turn at = {};
-
-    ROLLED
-    for (uint first = 0u; first < PARAM(P_BLOCKS); first += PARAM(P_SLICES)) {
-        operands in = {shared_memory + stage_at(cx, at) + weights_at, PARAM(P_SLICES) * TILE_QUADS,
-                       shared_memory + round_staged_at(cx, at, first) + staged_at, lane};
-
-        await(at, WEIGHTS_IN);
-        if (first + PARAM(P_SLICES) >= PARAM(P_RELEASE_BLOCKS))
-            release_successor();
-        if (!FUSED)
-            await(at, ACTIVATIONS_IN);
-        if (tile < s.tiles && first + slice < PARAM(P_BLOCKS)) {
-            add_offsets(in, sums);
-            multiply_tiles(in, sums);
-        }
-        arrive(at, DRAINED);
-        at.advance(PARAM(P_STAGES));
-    }
-    __syncwarp(); /* the sums replace weights that other lanes have read */
+    __syncwarp(); /* they may replace weights that other lanes have read */
     UNROLL
     for (uint i = 0u; i < TILES * GROUPS * 4u; i += COLUMN_STEP) {
         uint own_tile = i / 4u / GROUPS;
         uint group = i / 4u % GROUPS;
         uint row = LANE_ROW + 8u * (i / 2u % 2u);
-        quad *target =
-            sums_at(cx, tile + own_tile, slice, (2u * LANE_PART + i % 2u) / COLUMN_STEP, row / 4u) +
-            32u * group;
-        ((real *)target)[row % 4u] = sums[own_tile][group][i % 4u] * (1.0f / SUM_GAIN);
+        real *target = (real *)(sums_at(cx, tile + own_tile, slice,
+                                        (2u * LANE_PART + i % 2u) / COLUMN_STEP, row / 4u) +
+                                32u * group) +
+                       row % 4u;
+        real sum = sums[own_tile][group][i % 4u] * (1.0f / SUM_GAIN);
+        *target = are_first ? sum : *target + sum;
+    }
+}
+
+/* A multiplying warp's way round the ring, as addresses in shared memory. A round is short enough
+ * for its bookkeeping to show, so all of that stays in registers, where there are any to spare. */
+#define HELD(value) (TOKENS < 32u ? IN_REGISTER(value) : (value))
+
+struct cursor {
+    uint barriers, weights, staged, parity;
+    uint stages_left, stages, stage_bytes, staged_step;
+
+    __device__ void advance()
+    {
+        bool wraps = --stages_left == 0u;
+        uint steps = wraps ? 1u - stages : 1u;
+        stages_left = wraps ? stages : stages_left;
+        parity ^= wraps;
+        barriers += steps * STAGE_BARRIER_BYTES;
+        weights += steps * stage_bytes;
+        staged += FUSED ? staged_step : steps * stage_bytes;
+    }
+};
+
+FN cursor open_cursor(context cx, uint slice, uint tile)
+{
+    uint token_quads = PARAM(P_GROUP_TOKENS) * STAGED_QUADS;
+    uint base = HELD(shared_address(shared_memory));
+
+    return {base,
+            base + 16u * (stage_at(cx, turn{}) + (tile * PARAM(P_SLICES) + slice) * TILE_QUADS),
+            base + 16u * (round_staged_at(cx, turn{}, 0u) + slice * token_quads),
+            0u,
+            PARAM(P_STAGES),
+            PARAM(P_STAGES),
+            16u * PARAM(P_STAGE_QUADS),
+            16u * PARAM(P_SLICES) * token_quads};
+}
+
+FN void multiply_rounds(context cx, const share &s, uint slice, uint tile, lane_tokens lane)
+{
+    uint folds = TOKENS == 32u ? PARAM(P_FOLDS) : 1u;
+    uint step = PARAM(P_SLICES) * folds;
+    uint own_end = HELD(tile < s.tiles ? PARAM(P_BLOCKS) - slice : 0u);
+    uint until_release = HELD(PARAM(P_RELEASE_ROUND));
+    cursor at = open_cursor(cx, slice, tile);
+    bool is_filled = false;
+
+    ROLLED
+    for (uint fold = 0u; fold < folds; fold++) {
+        warp_sums sums = {};
+        ROLLED
+        for (uint first = fold; first < PARAM(P_BLOCKS); first += step) {
+            operands in = {(const quad *)__cvta_shared_to_generic(at.weights),
+                           PARAM(P_SLICES) * TILE_QUADS,
+                           (const quad *)__cvta_shared_to_generic(at.staged), lane};
+            uint drained = at.barriers + DRAINED;
+            if (!is_filled) {
+                spin(at.barriers + WEIGHTS_IN, at.parity);
+                if (!FUSED)
+                    spin(at.barriers + ACTIVATIONS_IN, at.parity);
+            }
+            __syncwarp();
+            if (--until_release == 0u)
+                release_successor();
+            at.advance(); /* and look ahead, so that the answer is there when it is needed */
+            if (TOKENS < 32u)
+                is_filled = has_completed(at.barriers + WEIGHTS_IN, at.parity) &
+                            (FUSED || has_completed(at.barriers + ACTIVATIONS_IN, at.parity));
+            if (first < own_end) {
+                add_offsets(in, sums);
+                multiply_tiles(in, sums);
+            }
+            arrive(drained);
+        }
+        leave_sums(cx, tile, slice, sums, fold == 0u);
     }
 }
 
@@ -131,7 +187,7 @@ FN void run(context cx)
         load_weights(cx, s);
     } else {
         await_inputs();
-        if (PARAM(P_RELEASE_BLOCKS) == 0u)
+        if (PARAM(P_RELEASE_ROUND) == 0u)
             release_successor();
         if (FUSED) {
             stage_to_shared(cx, blockDim.x - 32u, 0u, s.tokens, s.tokens, 0u, PARAM(P_BLOCKS),

@@ -139,7 +139,7 @@ FN void await_predecessor()
 
 FN void run(context cx);
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1) entry(const launch_args args)
+extern "C" __global__ void __launch_bounds__(THREADS, UNIT_GROUPS) entry(const launch_args args)
 {
     thread_state state;
     context cx = &state;

@@ -10,7 +10,7 @@
 #define COMMON_IDS 4096u /* rare tokens in a row would make a model's output erratic */
 /* After the first layer, activations round to other codes on each device, so two devices differ by
  * about as much as either does from unquantized activations. */
-#define LOGITS_BOUND 0.15
+#define LOGITS_BOUND 0.1
 
 typedef struct logits_settings {
     const qg_gguf *file;
