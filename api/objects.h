@@ -47,7 +47,7 @@ struct qg_queue {
     void *stream;
     bool is_wrapped;
     bool only_prepares;
-    bool was_wide;
+
     qg_memory scratch;
     qg_program *recording;
     size_t pending_count;
@@ -104,6 +104,8 @@ static inline uint32_t qg_float_bits(float value)
 typedef struct qg_step {
     qg_kernel_spec spec;
     qg_launch launch;
+    uint32_t prefetch_bytes; /* of each row of a product's tiles, that its stage should bring to the
+                                cache */
 } qg_step;
 
 /* queue.c: an operation emits its steps, then concludes with its status, under its name. */

@@ -14,7 +14,7 @@ typedef struct geometry {
     uint32_t slices;
     uint32_t depth; /* blocks that a thread takes in one round */
     uint32_t tokens;
-    uint32_t step; /* tokens that a thread takes at once */
+    uint32_t step; /* tokens that the kernel is built for */
     bool is_fused;
     bool has_matrices;
 } geometry;
@@ -89,7 +89,8 @@ static geometry choose(const qg_product_shape *shape, uint32_t threads)
         g.tiles = 2;
     if (traits->emulated) { /* one kernel serves every case, since compiling takes longest there */
         g.tiles = shape->is_q8 ? 1 : 2;
-        g.tokens = QG_MIN(g.tokens, 4);
+        g.tokens = QG_MIN(g.tokens, shape->is_q8 ? 2 : 4);
+        g.depth = 2;
     }
     while (wants_more_slices(shape, g)) {
         geometry wider = g;
@@ -110,9 +111,9 @@ static geometry choose(const qg_product_shape *shape, uint32_t threads)
     if (is_crowded(shape, g) && count_groups(shape, larger) >= 3 * traits->units / 2 &&
         shared_bytes(shape, larger) <= shared_limit(shape))
         g = larger;
-    g.step = g.tokens > 4 && !shape->is_q8 ? 8 : g.tokens > 2 ? 4 : g.tokens;
+    g.step = g.tokens > 4 ? 8 : g.tokens > 2 ? 4 : g.tokens;
     if (traits->emulated)
-        g.step = shape->is_q8 ? 1 : 4;
+        g.step = shape->is_q8 ? 2 : 4;
 
     /* Every work-group would stage for itself, so they should be few and large. */
     geometry fused = g;

@@ -1,5 +1,5 @@
 /* Geometry of kernels/cuda/tensor_product.cuh. The constants come from sweeps on an H100. */
-#include <stdlib.h>
+
 #include "objects.h"
 #include "packing.h"
 
@@ -24,6 +24,8 @@ typedef struct geometry {
     uint32_t stages;
     uint32_t window;
     uint32_t lead; /* blocks yet to arrive when the next kernel may start */
+    uint32_t prefetched, pad;
+    bool is_wide;
     bool is_fused;
 } geometry;
 
@@ -170,8 +172,9 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
     launch->groups = g.row_groups * DIVIDE_UP(shape->tokens, g.group_tokens);
     launch->threads = 32 * (count_warps(g) + TENSOR_HELPER_WARPS);
     launch->shared_bytes = 16 * at.end;
-    if (getenv("QA") && launch->groups == shape->traits->units && !shape->follows_wide)
+    if (g.is_wide)
         launch->shared_bytes = QG_MAX(launch->shared_bytes, shape->traits->unit_shared_bytes / 2);
+    step->prefetch_bytes = g.prefetched * tile_bytes(shape) + g.pad;
     launch->params[P_GROUP_TILES] = g.group_tiles;
     launch->params[P_FULL_GROUPS] = (count_units(shape) - 1) % g.row_groups + 1;
     launch->params[P_GROUP_TOKENS] = g.group_tokens;

@@ -103,7 +103,20 @@ static void mark_usual(const chunk *c, bool has_output, qg_step *step)
                                     (flags & FLAG_ADD_Y ? USUAL_ADD_Y : 0);
 }
 
-static qg_status emit_stage(chunk *c, const qg_weights *weights)
+static void add_prefetch(const qg_step *product, qg_launch *stage)
+{
+    uint32_t tile_rows = DIVIDE_UP(product->launch.params[P_ROWS], GPU_TILE_ROWS);
+
+    stage->slots[SLOT_WEIGHTS] = product->launch.slots[SLOT_WEIGHTS];
+    stage->slots[SLOT_SECOND] = product->launch.slots[SLOT_SECOND];
+    stage->params[P_ROWS] = tile_rows;
+    stage->params[P_SLICES] = product->launch.params[P_FLAGS] & FLAG_GATED ? 2 : 1;
+    stage->params[P_GROUP_TILES] = DIVIDE_UP(tile_rows, stage->groups);
+    stage->params[P_WEIGHT_STRIDE] = (uint32_t)(stage->slots[SLOT_WEIGHTS].bytes / tile_rows);
+    stage->params[P_PREFETCH_BYTES] = product->prefetch_bytes;
+}
+
+static qg_status emit_stage(chunk *c, const qg_weights *weights, const qg_step *product)
 {
     if (c->staged_for && share_staging(c->input, c->staged_for, weights))
         return QG_OK;
@@ -119,8 +132,11 @@ static qg_status emit_stage(chunk *c, const qg_weights *weights)
             (qg_binding){(qg_memory *)&weights->columns, 0, weights->columns.bytes};
     }
     mark_usual(c, false, &step);
-    if (getenv("QB"))
-        step.launch.groups = QG_ROUND_UP(step.launch.groups, 132);
+    if (product->prefetch_bytes & 1)
+        step.launch.groups = QG_MAX(step.launch.groups, 132);
+    if (product->prefetch_bytes)
+        add_prefetch(product, &step.launch);
+    step.launch.params[P_PREFETCH_BYTES] &= ~1u;
     c->staged_for = weights;
     c->follows_product = false;
     return qg_emit(c->queue, &step);
@@ -175,7 +191,7 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
         .staged_bytes = kernels->staged_bytes,
         .is_q8 = is_q8(c->input, weights),
         .is_gated = projection->up != NULL,
-        .follows_wide = c->queue->was_wide,
+
         .may_fuse = !c->staged_for && !weights->matrix.columns,
     };
     qg_step step = qg_plain_step(weights->variant, shape.traits, kernels->product);
@@ -193,10 +209,9 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
         step.launch.params[P_FLAGS] |= FLAG_WEIGHTS_ALIGNED;
     weights->variant->family->plan(&shape, &step);
     mark_usual(c, true, &step);
-    c->queue->was_wide = step.launch.shared_bytes >= shape.traits->unit_shared_bytes / 2;
 
     if (!step.spec.constants[C_FUSED])
-        QG_TRY(emit_stage(c, weights));
+        QG_TRY(emit_stage(c, weights, &step));
     if (c->follows_product)
         step.launch.params[P_FLAGS] |= FLAG_BESIDE;
     c->follows_product = true;

@@ -46,6 +46,9 @@
 #define P_ROUND_BLOCKS 26  /* of a row, between two barriers of the portable product */
 #define P_FOLDS 26         /* slices that a warp of the tensor product takes in turn */
 
+/* A stage may prefetch the start of each row of tiles: P_ROWS of them, in P_SLICES matrices. */
+#define P_PREFETCH_BYTES 21
+
 /* Those of the block converters. */
 #define P_FIRST_ROW 16 /* of the weights' shard */
 #define P_FIELDS                                                                                   \

@@ -16,12 +16,12 @@ FN void run(context cx)
     ROLLED
     for (place at = first; at.row < end; at.row += PATCH_ROWS) {
         real values[PATCH_ROOM];
-        word found[SCALE_ROOM];
+
         load_patch(cx, at, values);
-        find_largest(cx, values, is_tame(cx, values), found);
+        bool are_tame = is_tame(cx, values);
         UNROLL
         for (uint i = 0u; i < PATCH_SCALES; i++)
-            largest[i] = max(largest[i], found[i]);
+            largest[i] = max(largest[i], find_largest(cx, values, are_tame, i));
     }
     release_successor();
     largest[0] = team_largest(cx, largest[0]);

@@ -90,31 +90,29 @@ FN bool is_tame(context cx, real values[PATCH_ROOM])
     return magnitude_bits(even + odd) < 0x3F800000u + 2u * QUICK_RANGE;
 }
 
-/* The largest finite magnitude under each scale. A float maximum takes half the instructions, but
- * would keep an infinity and may flush a subnormal. */
-FN void find_largest(context cx, real values[PATCH_ROOM], bool are_tame,
-                     OUT word largest[SCALE_ROOM])
+/* The index of one of the values under a scale. */
+FN uint value_under(context cx, uint scale, uint index)
 {
-    bool is_right = are_tame;
+    uint cols = PATCH_COLS / SCALES_WIDE;
+    return (scale / SCALES_WIDE + index / cols) * PATCH_COLS + scale % SCALES_WIDE + index % cols;
+}
+
+/* The largest finite magnitude under a scale. A float maximum takes half the instructions, but
+ * would keep an infinity and may flush a subnormal. */
+FN word find_largest(context cx, real values[PATCH_ROOM], bool are_tame, uint scale)
+{
+    real quick = 0.0f;
+    word careful = 0u;
 
     UNROLL
-    for (uint i = 0u; i < PATCH_SCALES; i++)
-        largest[i] = 0u;
+    for (uint i = 0u; i < PATCH_VALUES / PATCH_SCALES; i++)
+        quick = real_max(quick, real_abs(values[value_under(cx, scale, i)]));
+    if (are_tame && as_word(quick) >= 0x00800000u)
+        return as_word(quick);
     UNROLL
-    for (uint i = 0u; i < PATCH_VALUES; i++)
-        largest[scale_of(cx, i)] =
-            as_word(real_max(as_real(largest[scale_of(cx, i)]), real_abs(values[i])));
-    UNROLL
-    for (uint i = 0u; i < PATCH_SCALES; i++)
-        is_right = is_right && largest[i] >= 0x00800000u;
-    if (is_right)
-        return;
-    UNROLL
-    for (uint i = 0u; i < PATCH_SCALES; i++)
-        largest[i] = 0u;
-    UNROLL
-    for (uint i = 0u; i < PATCH_VALUES; i++)
-        largest[scale_of(cx, i)] = max(largest[scale_of(cx, i)], finite_magnitude(values[i]));
+    for (uint i = 0u; i < PATCH_VALUES / PATCH_SCALES; i++)
+        careful = max(careful, finite_magnitude(values[value_under(cx, scale, i)]));
+    return careful;
 }
 
 FN word lanes_largest(context cx, word own)

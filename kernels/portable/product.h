@@ -87,6 +87,7 @@ FN void stage_round(context cx, work w, uint first, uint blocks)
     copy_staged(cx, w, first, blocks);
 }
 
+/* Slices past the last block repeat it, which keeps the weights' registers out of any branch. */
 FN void run(context cx)
 {
     work w = find_work(cx);
@@ -94,33 +95,35 @@ FN void run(context cx)
     uint totals_at = PARAM(P_PARTIALS_AT) * 4u + PARAM(P_ROUND_BLOCKS) * w.block_words;
     uint factors_at = totals_at + w.block_words;
     uint squares_token = THREADS - 1u - THREAD_ID; /* the first threads have the most to add */
+    uint first = 0u;                               /* of the round */
     EXACT real squares = 0.0f;
 
     ROLLED
-    for (uint first = 0u; first < PARAM(P_BLOCKS); first += PARAM(P_ROUND_BLOCKS)) {
+    for (uint done = 0u; done < PARAM(P_BLOCKS); done += PARAM(P_SLICES)) {
         uint blocks = min(PARAM(P_ROUND_BLOCKS), PARAM(P_BLOCKS) - first);
-        if (w.slice < blocks)
-            fetch_block(cx, w, first + w.slice);
-        if (first == 0u)
+        uint place = min(done - first + w.slice, blocks - 1u);
+        fetch_block(cx, w, first + place);
+        if (done == 0u)
             await_inputs();
-        if (first + blocks == PARAM(P_BLOCKS))
+        if (done + PARAM(P_SLICES) >= PARAM(P_BLOCKS))
             release_successor();
-        stage_round(cx, w, first, blocks);
-        group_barrier();
-        ROLLED
-        for (uint place = w.slice; place < blocks; place += PARAM(P_SLICES)) {
-            w.staged_at = place * pitch * STAGED_QUADS;
-            w.sums_at = PARAM(P_PARTIALS_AT) * 4u + place * w.block_words;
-            multiply_block(cx, w, first + place);
-            if (place + PARAM(P_SLICES) < blocks)
-                fetch_block(cx, w, first + place + PARAM(P_SLICES));
+        if (done == first) {
+            stage_round(cx, w, first, blocks);
+            group_barrier();
         }
-        if (squares_token < w.tokens && PARAM(P_GAIN_TYPE) != ELEMENT_NONE) {
-            for (uint place = 0u; place < blocks; place++)
-                squares += block_squares(cx, (place * pitch + squares_token) * STAGED_QUADS);
+        w.staged_at = place * pitch * STAGED_QUADS;
+        w.sums_at = PARAM(P_PARTIALS_AT) * 4u + place * w.block_words;
+        multiply_block(cx, w, first + place);
+        bool ends_round = done + PARAM(P_SLICES) >= first + blocks;
+        if (ends_round && squares_token < w.tokens && PARAM(P_GAIN_TYPE) != ELEMENT_NONE) {
+            for (uint i = 0u; i < blocks; i++)
+                squares += block_squares(cx, (i * pitch + squares_token) * STAGED_QUADS);
         }
-        group_barrier();
-        add_round(cx, w, totals_at, blocks, first == 0u);
+        if (ends_round) {
+            group_barrier();
+            add_round(cx, w, totals_at, blocks, first == 0u);
+            first += blocks;
+        }
     }
     if (squares_token < w.tokens)
         SHARED32(factors_at + squares_token) = as_word(token_factor(cx, squares));

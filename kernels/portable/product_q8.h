@@ -1,12 +1,14 @@
 /* Kernel: integer weights times int8 activations, four products an instruction where the device
  * has a packed dot product. A thread holds its blocks in registers, and unpacks them once for every
- * TOKENS tokens. */
+ * few tokens. */
 #include "portable/held_blocks.h"
 
-#define MOST_SUMS 16u /* TOKENS * TILES, which GLSL cannot have in a parameter type */
+#define MOST_PASS_TOKENS 4u
+#define PASS_TOKENS (TOKENS < MOST_PASS_TOKENS ? TOKENS : MOST_PASS_TOKENS)
+#define MOST_SUMS (2u * MOST_PASS_TOKENS)
 
-/* The columns under one scale, for TOKENS tokens whose staged blocks are at the quads `at`. */
-FN void multiply_piece(context cx, uint piece, uint at[TOKENS], OUT real sums[MOST_SUMS])
+/* The columns under one scale, for PASS_TOKENS tokens whose staged blocks are at the quads `at`. */
+FN void multiply_piece(context cx, uint piece, uint at[MOST_PASS_TOKENS], OUT real sums[MOST_SUMS])
 {
     uint sub = piece / SUB_SCALES;
     word quants[TILES * SCALE_WORDS];
@@ -25,7 +27,7 @@ FN void multiply_piece(context cx, uint piece, uint at[TOKENS], OUT real sums[MO
 #endif
     }
     UNROLL
-    for (uint token = 0u; token < TOKENS; token++) {
+    for (uint token = 0u; token < PASS_TOKENS; token++) {
         quad first = SHARED128(at[token] + piece * SCALE_WORDS / 4u);
         quad last = SHARED128(at[token] + (piece + 1u) * SCALE_WORDS / 4u - 1u);
         UNROLL
@@ -49,11 +51,11 @@ FN void multiply_piece(context cx, uint piece, uint at[TOKENS], OUT real sums[MO
 FN void multiply_block(context cx, work w, uint block_index)
 {
     ROLLED
-    for (uint first = 0u; first < w.tokens; first += TOKENS) {
-        uint at[TOKENS];
+    for (uint first = 0u; first < (TOKENS > PASS_TOKENS ? w.tokens : 1u); first += PASS_TOKENS) {
+        uint at[MOST_PASS_TOKENS];
         real sums[MOST_SUMS];
         UNROLL
-        for (uint i = 0u; i < TOKENS * TILES; i++) {
+        for (uint i = 0u; i < PASS_TOKENS * TILES; i++) {
             at[i / TILES] = w.staged_at + min(first + i / TILES, w.tokens - 1u) * STAGED_QUADS;
             sums[i] = 0.0f;
         }
@@ -61,7 +63,7 @@ FN void multiply_block(context cx, work w, uint block_index)
         for (uint piece = 0u; piece < SUBS * SUB_SCALES; piece++)
             multiply_piece(cx, piece, at, sums);
         UNROLL
-        for (uint i = 0u; i < TOKENS * TILES; i++) {
+        for (uint i = 0u; i < PASS_TOKENS * TILES; i++) {
             if (first + i / TILES < w.tokens)
                 store_sum(cx, w, first + i / TILES, i % TILES, sums[i] * (1.0f / SIGNED_GAIN));
         }

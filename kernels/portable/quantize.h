@@ -133,12 +133,11 @@ FN void run(context cx)
         given[i] = source_scale(cx, sources[i]);
     bool are_tame = is_tame(cx, values);
     if (HAS_MODE(MODE_ONE_PASS)) {
-        word largest[SCALE_ROOM];
-        find_largest(cx, values, are_tame, largest);
-        largest[0] = team_largest(cx, at.exists ? largest[0] : 0u);
+        given[0] = computed_scale(
+            team_largest(cx, at.exists ? find_largest(cx, values, are_tame, 0u) : 0u), VALUE);
         UNROLL
-        for (uint i = 0u; i < PATCH_SCALES; i++)
-            given[i] = computed_scale(largest[i], VALUE);
+        for (uint i = 1u; i < PATCH_SCALES; i++)
+            given[i] = computed_scale(find_largest(cx, values, are_tame, i), VALUE);
     }
     release_successor();
     if (!at.exists)

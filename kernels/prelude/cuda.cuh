@@ -135,6 +135,11 @@ FN void await_predecessor()
 #define IS_BESIDE (LAUNCH_PARAM(P_FLAGS) & FLAG_BESIDE)
 #define await_inputs() (IS_BESIDE ? __threadfence() : await_predecessor())
 
+#if __CUDA_ARCH__ >= 900
+#define PREFETCH(slot, at, bytes)                                                                  \
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(BYTES_AT(slot, at)), "r"(bytes))
+#endif
+
 #include "prelude/scalar.h"
 
 FN void run(context cx);

@@ -4,13 +4,18 @@
 #define integer_value(value) to_real(to_int(value))
 #define larger max
 #define smaller min
-#define larger_integer(a, b) to_word(max(to_int(a), to_int(b)))
+
 #ifndef IN_REGISTER
 #define IN_REGISTER(constant) (constant)
 #endif
 #define shift_signed(value, bits) to_word(to_int(value) >> (bits))
 #define splat_word(value) (value)
 #define splat_real(value) (value)
+
+FN word larger_integer(word a, word b)
+{
+    return to_int(a) > to_int(b) ? a : b;
+}
 
 FN word pick_less(word a, word b, word if_less, word otherwise)
 {

@@ -104,6 +104,16 @@ void multiply_part(work w, uint area, uint sub, uint part, uint tile, uint group
     }
 }
 
+/* The driver unrolls no loop with a barrier in it. */
+#define MULTIPLY_SUB(sub)                                                                          \
+    share_sub(cx, w, area, sub);                                                                   \
+    subgroup_barrier();                                                                            \
+    UNROLL                                                                                         \
+    for (uint i = 0u; i < SUB_SCALES * GROUPS * TILE_COUNT; i++)                                   \
+        multiply_part(w, area, sub, i / TILE_COUNT / GROUPS, i % TILE_COUNT,                       \
+                      i / TILE_COUNT % GROUPS, sums[i % (GROUPS * TILE_COUNT)]);                   \
+    subgroup_barrier()
+
 void multiply_block(context cx, work w, uint block_index)
 {
     uint area = PARAM(P_PARTIALS_AT) - (gl_SubgroupID + 1u) * MATRIX_QUADS;
@@ -114,16 +124,14 @@ void multiply_block(context cx, work w, uint block_index)
     UNROLL
     for (uint i = 0u; i < GROUPS * TILE_COUNT; i++)
         sums[i] = real_matrix(0.0f);
-    UNROLL
-    for (uint sub = 0u; sub < SUBS; sub++) {
-        share_sub(cx, w, area, sub);
-        subgroup_barrier();
-        UNROLL
-        for (uint i = 0u; i < SUB_SCALES * GROUPS * TILE_COUNT; i++)
-            multiply_part(w, area, sub, i / TILE_COUNT / GROUPS, i % TILE_COUNT,
-                          i / TILE_COUNT % GROUPS, sums[i % (GROUPS * TILE_COUNT)]);
-        subgroup_barrier();
-    }
+    MULTIPLY_SUB(0u);
+    MULTIPLY_SUB(1u);
+    MULTIPLY_SUB(2u);
+    MULTIPLY_SUB(3u);
+    MULTIPLY_SUB(4u);
+    MULTIPLY_SUB(5u);
+    MULTIPLY_SUB(6u);
+    MULTIPLY_SUB(7u);
     UNROLL
     for (uint i = 0u; i < GROUPS * TILE_COUNT; i++) {
         uint at = w.sums_at + i / TILE_COUNT * 8u * w.lanes + w.lane - OWN_LANE +
