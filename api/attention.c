@@ -4,7 +4,6 @@
 #include "kv_cache.h"
 
 #define UNIT_GROUPS 16u /* with fewer work-groups a unit, a token's parts go to separate ones */
-#define MOST_TOKENS 4096u
 
 typedef struct attention_call {
     qg_queue *queue;
@@ -32,6 +31,7 @@ static qg_step start_step(const attention_call *call, const char *name, uint64_t
 
     qg_bind_tokens(&call->q, &call->y, first, tokens, &step.launch);
     qg_bind_places(&call->places, first, first_sequence, &step.launch);
+    qg_mark_f32(device->traits, &step);
     step.launch.params[A_SCALE] = qg_float_bits(call->scale);
     step.launch.params[A_PARTS] = count_parts(&call->places);
     if (step.launch.threads)
@@ -51,10 +51,13 @@ static void plan_items(const qg_traits *traits, const qg_places *p, qg_step *ste
 
     while (room < p->head_size)
         room *= 2;
-    while (heads > 1 &&
-           (threads ? 4 * ATTENTION_SHARED_WORDS(threads, heads, room) > traits->shared_bytes
-                    : caches * DIVIDE_UP(shared_heads, heads) < traits->units))
+    /* A GPU's short caches, and a CPU's few, would leave units idle. */
+    while (
+        heads > 1 &&
+        (caches * DIVIDE_UP(shared_heads, heads) * (threads ? count_parts(p) : 1) < traits->units ||
+         (threads && 4 * ATTENTION_SHARED_WORDS(threads, heads, room) > traits->shared_bytes)))
         heads /= 2;
+
     uint32_t splits = DIVIDE_UP(shared_heads, heads);
     if (!traits->emulated)
         heads = DIVIDE_UP(shared_heads, splits);
@@ -67,7 +70,7 @@ static void plan_items(const qg_traits *traits, const qg_places *p, qg_step *ste
     qg_spread_groups(caches * splits * part_groups, ATTENTION_SHARED_WORDS(threads, heads, room),
                      step);
     if (threads) {
-        step->spec.constants[C_UNIT_GROUPS] = 3;
+        step->spec.constants[C_UNIT_GROUPS] = heads > 2 ? 3 : heads == 2 ? 4 : 5;
         step->spec.constants[C_TILES] = heads;
         step->spec.constants[C_TOKENS] = room / 8;
     }
@@ -85,7 +88,7 @@ static qg_status emit_tokens(const attention_call *call, uint64_t first, uint64_
     qg_step step = start_step(call, "join_parts", first, tokens, 0);
     if (step.launch.threads == 0)
         return QG_OK;
-    qg_spread_items(tokens * p->heads * p->head_size, &step);
+    qg_spread_token_items(p->heads * p->head_size, &step);
     return qg_emit(call->queue, &step);
 }
 
@@ -114,9 +117,9 @@ static qg_status attention(qg_queue *queue, const qg_attention_params *params, s
                                   &at->values, &at->positions, &at->sequences};
     QG_TRY(qg_check_all_apart(regions, 1, QG_COUNT(regions)));
 
-    uint64_t most = device->backend == &qg_cpu_backend
-                        ? MOST_TOKENS
-                        : QG_MIN(QG_SCRATCH_BYTES / token_bytes(at), MOST_TOKENS);
+    uint64_t most = MOST_GROUPS / (p.heads * MOST_PARTS);
+    if (device->backend != &qg_cpu_backend)
+        most = QG_MIN(QG_SCRATCH_BYTES / token_bytes(at), most);
     if (most == 0)
         return QG_FAIL(QG_UNSUPPORTED, "%zu heads of %zu outgrow the queue's scratch area", p.heads,
                        p.head_size);

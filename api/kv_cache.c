@@ -79,3 +79,18 @@ void qg_bind_places(const qg_places *p, uint64_t first, uint64_t first_sequence,
     params[A_VALUE_STRIDE] = (uint32_t)p->values.stride;
     params[A_FIRST_TOKEN] = (uint32_t)first;
 }
+
+void qg_spread_token_items(uint64_t items, qg_step *step)
+{
+    uint32_t threads = QG_MAX(step->spec.constants[C_THREADS], 1);
+
+    step->launch.params[A_TOKEN_GROUPS] = (uint32_t)DIVIDE_UP(items, threads);
+    qg_spread_items(step->launch.params[P_TOKENS] * QG_ROUND_UP(items, threads), step);
+}
+
+void qg_mark_f32(const qg_traits *traits, qg_step *step)
+{
+    const uint32_t *params = step->launch.params;
+    step->spec.constants[C_USUAL] = !traits->emulated && (params[P_X_TYPE] | params[P_Y_TYPE] |
+                                                          params[A_V_TYPE]) == ELEMENT_F32;
+}

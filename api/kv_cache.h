@@ -22,8 +22,14 @@ typedef struct qg_places {
 qg_status qg_check_places(const qg_device *device, qg_view positions, qg_view sequences,
                           bool has_cache, qg_places *places);
 
+/* Sizes a step with an item to each thread, and each token in work-groups of its own. */
+void qg_spread_token_items(uint64_t items, qg_step *step);
+
 /* For the launch's tokens from `first`, and the cache's sequences from `first_sequence`. */
 void qg_bind_places(const qg_places *places, uint64_t first, uint64_t first_sequence,
                     qg_launch *launch);
+
+/* See kernels/portable/cache.h. */
+void qg_mark_f32(const qg_traits *traits, qg_step *step);
 
 #endif

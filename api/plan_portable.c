@@ -1,12 +1,22 @@
 /* Geometry of kernels/portable/product.h. */
+
 #include "objects.h"
 #include "packing.h"
 
 #define MOST_SHARED_BYTES (48u << 10)
 #define SHARED_STEP (8u << 10) /* where each size is another kernel to compile */
-#define UNIT_THREADS 240u      /* that keep a unit's loads in flight */
-#define CROWDED_THREADS 360u   /* a unit; from here on, larger work-groups share the staging */
-#define MOST_FUSED_BLOCKS 32u  /* with more to stage, a launch of its own is quicker */
+#define UNIT_THREADS 270u      /* that keep a unit's loads in flight */
+#define UNIT_MATRIX_THREADS 400u
+#define MOST_SLICES 16u
+#define MOST_DEPTH 4u
+#define DEEP_SHARED_BYTES                                                                          \
+    (32u << 10)               /* more than this for depth would cost a unit its work-groups */
+#define MOST_FUSED_BLOCKS 32u /* with more to stage, a launch of its own is quicker */
+#define MOST_NORMED_BLOCKS 8u /* of a row; in a real step, the gain comes from memory */
+#define LEAST_MATRIX_TOKENS 5u
+#define UNIT_WIDE_OUTPUTS                                                                          \
+    800u /* from here on, a unit has work enough for matrices of 16 tokens                         \
+          */
 
 typedef struct geometry {
     uint32_t threads;
@@ -17,6 +27,7 @@ typedef struct geometry {
     uint32_t step; /* tokens that the kernel is built for */
     bool is_fused;
     bool has_matrices;
+
 } geometry;
 
 static uint32_t round_blocks(const qg_product_shape *shape, geometry g)
@@ -55,82 +66,83 @@ static uint64_t count_threads(const qg_product_shape *shape, geometry g)
     return (uint64_t)count_groups(shape, g) * g.threads;
 }
 
-static bool is_crowded(const qg_product_shape *shape, geometry g)
+static bool fits(const qg_product_shape *shape, geometry g)
 {
-    return count_threads(shape, g) >= (uint64_t)shape->traits->units * CROWDED_THREADS;
+    return g.threads <= shape->traits->max_threads && shared_bytes(shape, g) <= shared_limit(shape);
 }
 
-/* Up to four slices even out the units' loads, unless the last round would leave many idle. Each
- * round waits for memory, so many rounds are a reason too. */
-static bool wants_more_slices(const qg_product_shape *shape, geometry g)
+/* Slices grow until the device is full, and then a round takes as many blocks as it has room for.
+ */
+static geometry spread(const qg_product_shape *shape, geometry g, uint32_t unit_threads,
+                       uint32_t most_depth)
 {
-    if (g.slices >= shape->blocks)
-        return false;
-    if (g.slices < 2 || (g.slices < 4 && (shape->blocks % 4 == 0 || shape->blocks > 12)))
-        return true;
-    if (shape->blocks >= 4 * g.slices && g.tokens <= 2)
-        return !is_crowded(shape, g);
-    return count_threads(shape, g) < (uint64_t)shape->traits->units * UNIT_THREADS;
+    uint32_t least_lanes = g.has_matrices ? MATRIX_LANES : GPU_TILE_ROWS;
+
+    while (!fits(shape, g) && g.tokens > 1)
+        g.tokens /= 2;
+    while (
+        g.slices < QG_MIN(shape->blocks, MOST_SLICES) &&
+        (g.slices < 2 || count_threads(shape, g) < (uint64_t)shape->traits->units * unit_threads)) {
+        geometry wider = g;
+        wider.slices *= 2;
+        wider.threads = QG_MAX(g.threads, wider.slices * least_lanes);
+        if (!fits(shape, wider))
+            break;
+        g = wider;
+    }
+    for (geometry deeper = g; deeper.depth <= most_depth && fits(shape, deeper) &&
+                              shared_bytes(shape, deeper) <= DEEP_SHARED_BYTES;
+         deeper.depth *= 2)
+        g = deeper;
+    return g;
 }
 
-/* Slices grow until the device is full. Past four, tokens first spread over more work-groups. */
+static geometry choose_matrices(const qg_product_shape *shape, uint32_t threads)
+{
+    uint64_t outputs = (uint64_t)shape->rows * (shape->is_gated ? 2 : 1) * shape->tokens;
+    bool is_wide =
+        shape->tokens > 8 && outputs >= (uint64_t)shape->traits->units * UNIT_WIDE_OUTPUTS;
+    geometry g = {is_wide ? threads : 2 * threads,
+                  1,
+                  1,
+                  1,
+                  is_wide ? 16 : 8,
+                  is_wide ? 16 : 8,
+                  .has_matrices = true};
+
+    return spread(shape, g, is_wide ? UNIT_MATRIX_THREADS / 3 : UNIT_MATRIX_THREADS,
+                  is_wide ? 1 : 2);
+}
+
 static geometry choose(const qg_product_shape *shape, uint32_t threads)
 {
-    const qg_traits *traits = shape->traits;
-    uint32_t most_threads =
-        traits->emulated || traits->max_threads < 2 * threads ? threads : 2 * threads;
     geometry g = {.threads = threads,
                   .tiles = 1,
                   .slices = 1,
                   .depth = 1,
                   .tokens = QG_MIN(shape->tokens, 8)};
 
+    if (shape->traits
+            ->emulated) { /* one kernel serves every case, since compiling takes longest there */
+        g.step = g.tokens = shape->is_q8 ? 2 : 4;
+        g.tiles = shape->is_q8 ? 1 : 2;
+        g.slices = shape->blocks > 2 ? 4 : 1;
+        return spread(shape, g, 0, 2);
+    }
     if (!shape->is_q8 && g.tokens > 2) /* each activation that it reads then serves two rows */
         g.tiles = 2;
-    if (traits->emulated) { /* one kernel serves every case, since compiling takes longest there */
-        g.tiles = shape->is_q8 ? 1 : 2;
-        g.tokens = QG_MIN(g.tokens, shape->is_q8 ? 2 : 4);
-        g.depth = 2;
-    }
-    while (wants_more_slices(shape, g)) {
-        geometry wider = g;
-        if (g.tokens > 4 && g.slices == 4)
-            wider.tokens = 4;
-        if (wider.tokens == g.tokens || !is_crowded(shape, wider))
-            wider.slices *= 2;
-        wider.threads = QG_MAX(threads, wider.slices * GPU_TILE_ROWS);
-        if (wider.threads > (shape->tokens > 2 ? threads : most_threads) ||
-            shared_bytes(shape, wider) > shared_limit(shape))
-            break;
-        g = wider;
-    }
-    while (shared_bytes(shape, g) > shared_limit(shape))
-        g.tokens /= 2;
-    geometry larger = g;
-    larger.threads = most_threads;
-    if (is_crowded(shape, g) && count_groups(shape, larger) >= 3 * traits->units / 2 &&
-        shared_bytes(shape, larger) <= shared_limit(shape))
-        g = larger;
+    /* Every work-group stages for itself, so they should be large. */
+    g.is_fused = shape->may_fuse && shape->tokens <= 4 &&
+                 shape->tokens * shape->blocks <= MOST_FUSED_BLOCKS &&
+                 (!shape->has_norm || shape->blocks <= MOST_NORMED_BLOCKS);
+    if (g.is_fused && shape->blocks > 8 && shape->traits->max_threads >= 2 * threads)
+        g.threads *= 2;
+    g = spread(shape, g, UNIT_THREADS,
+               g.is_fused     ? MOST_FUSED_BLOCKS
+               : g.tokens > 2 ? 2
+                              : MOST_DEPTH);
     g.step = g.tokens > 4 ? 8 : g.tokens > 2 ? 4 : g.tokens;
-    if (traits->emulated)
-        g.step = shape->is_q8 ? 2 : 4;
-
-    /* Every work-group would stage for itself, so they should be few and large. */
-    geometry fused = g;
-    fused.threads = most_threads;
-    fused.is_fused = true;
-    bool is_light = count_groups(shape, fused) <= traits->units &&
-                    shape->tokens * shape->blocks <= MOST_FUSED_BLOCKS;
-    return shape->may_fuse && !traits->emulated && shape->tokens <= 4 && is_light &&
-                   shared_bytes(shape, fused) <= shared_limit(shape)
-               ? fused
-               : g;
-}
-
-static geometry choose_matrices(const qg_product_shape *shape)
-{
-    uint32_t tokens = shape->tokens <= 8 ? 8 : 16;
-    return (geometry){128, 1, 2, 1, tokens, tokens, .has_matrices = true};
+    return g;
 }
 
 static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
@@ -163,10 +175,14 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
 static void plan_portable(const qg_product_shape *shape, qg_step *step)
 {
     qg_product_shape able = *shape;
-    bool has_matrices = (step->spec.features & QG_HAS_TENSOR) && shape->is_q8 && shape->tokens > 4;
+    bool has_matrices = (step->spec.features & QG_HAS_TENSOR) && shape->is_q8 &&
+                        shape->tokens >= LEAST_MATRIX_TOKENS;
 
     able.may_fuse &= (step->spec.features & QG_HAS_DOT) && (step->spec.features & QG_HAS_SHUFFLE);
-    apply(shape, has_matrices ? choose_matrices(shape) : choose(&able, step->launch.threads), step);
+    apply(shape,
+          has_matrices ? choose_matrices(shape, step->launch.threads)
+                       : choose(&able, step->launch.threads),
+          step);
 }
 
 const qg_family qg_portable_family = {

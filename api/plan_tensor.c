@@ -10,8 +10,17 @@
 #define MOST_PAIRED_WARPS 14u /* with two tiles each */
 #define MOST_SLICED_BYTES (40u << 10) /* of weights in a round, that more slices may lead to */
 #define RELEASE_BYTES (72u << 10)     /* of weights yet to arrive when the next kernel may start */
-#define WINDOW_BYTES (32u << 10)      /* of weights on their way to a multiprocessor */
-#define FUSED_WARP_BLOCKS 4u          /* with more to stage, a launch of its own is quicker */
+#define WINDOW_BYTES (30u << 10)      /* of weights on their way to a thread block */
+#define PREFETCH_BYTES                                                                             \
+    (24u << 10) /* for each multiprocessor, that the stage brings to the cache                     \
+                 */
+#define SHORT_BYTES                                                                                \
+    (120u << 10) /* of a thread block's weights, which it can request at leisure                   \
+                  */
+#define SPARE_SHARED_BYTES (5u << 10) /* the driver keeps 1 KiB a block, a stage's too */
+#define FOLDED_TILES 8u
+#define LEAST_FOLDED_TOKENS 65u
+#define FUSED_WARP_BLOCKS 2u /* with more to stage, a launch of its own is quicker */
 
 typedef struct geometry {
     uint32_t tiles;  /* of a warp */
@@ -23,9 +32,11 @@ typedef struct geometry {
     uint32_t folds;
     uint32_t stages;
     uint32_t window;
-    uint32_t lead; /* blocks yet to arrive when the next kernel may start */
-    uint32_t prefetched, pad;
-    bool is_wide;
+    uint32_t lead;       /* blocks yet to arrive when the next kernel may start */
+    uint32_t prefetched; /* blocks */
+
+    bool is_wide; /* takes over half of a multiprocessor */
+
     bool is_fused;
 } geometry;
 
@@ -82,7 +93,8 @@ static uint32_t choose_slices(const qg_product_shape *shape)
 {
     uint32_t tiles = DIVIDE_UP(count_units(shape), shape->traits->units) * unit_tiles(shape);
     uint32_t narrowest = unit_tiles(shape) * tile_bytes(shape) + 8 * shape->staged_bytes;
-    uint32_t slices = QG_MIN(WANTED_WARPS / tiles, MOST_SLICED_BYTES / tile_bytes(shape) / tiles);
+    uint32_t slices = QG_MIN(tiles == 3 ? 4 : WANTED_WARPS / tiles,
+                             MOST_SLICED_BYTES / tile_bytes(shape) / tiles);
 
     slices = QG_MAX(QG_MIN(slices, (shape->traits->shared_bytes - 1024) / 2 / narrowest), 1);
     return DIVIDE_UP(shape->blocks, DIVIDE_UP(shape->blocks, slices));
@@ -93,9 +105,11 @@ static uint32_t choose_slices(const qg_product_shape *shape)
 static bool choose_rows(const qg_product_shape *shape, geometry *g)
 {
     uint32_t token_groups = DIVIDE_UP(shape->tokens, g->group_tokens);
-    uint32_t most_tiles = g->tokens == 32
-                              ? MOST_PAIRED_WARPS / g->slices * 2
-                              : QG_MAX(MOST_NARROW_WARPS / g->slices, unit_tiles(shape));
+    uint32_t most_tiles =
+        shape->tokens >= LEAST_FOLDED_TOKENS && g->slices == 1 ? FOLDED_TILES
+        : g->tokens == 32
+            ? MOST_PAIRED_WARPS / g->slices * 2
+            : QG_MAX((g->slices == 4 ? 12 : MOST_NARROW_WARPS) / g->slices, unit_tiles(shape));
 
     for (uint32_t units = most_tiles / unit_tiles(shape); units > 0; units--) {
         uint32_t fewest = DIVIDE_UP(count_units(shape), units) * token_groups;
@@ -109,17 +123,31 @@ static bool choose_rows(const qg_product_shape *shape, geometry *g)
     return false;
 }
 
-/* Within half of a multiprocessor, the next kernel can start its loads beside this one. */
+static uint32_t share_bytes(const qg_product_shape *shape, geometry g)
+{
+    return g.group_tiles * tile_bytes(shape) * shape->blocks;
+}
+
+/* Within half of a multiprocessor, the next kernel can start its loads beside this one. But then
+ * two blocks of one kernel may also land on one, and leave another idle; where they would be slow
+ * to make up for that, they are wide. */
 static void choose_stages(const qg_product_shape *shape, geometry *g)
 {
     uint32_t rounds = DIVIDE_UP(shape->blocks, g->slices);
-    uint32_t limit =
-        shape->traits->unit_shared_bytes / 2 - 4096; /* the driver keeps 1 KiB a block */
+    uint32_t limit = shape->traits->unit_shared_bytes / 2 - SPARE_SHARED_BYTES;
+    bool is_heavy = g->slices > 1 && rounds > 1 &&
+                    (g->tokens > 8 || count_warps(*g) > WANTED_WARPS ||
+                     share_bytes(shape, *g) > (g->tokens > 4 ? SHORT_BYTES * 2 / 3 : SHORT_BYTES));
 
-    g->stages = QG_MIN(rounds, rounds > 4 && g->tokens < 32 ? 3 : 2);
-    if (shared_bytes(shape, *g) > limit || count_warps(*g) > MOST_PAIRED_WARPS)
-        limit = shape->traits->shared_bytes;
-    for (g->stages = QG_MIN(rounds, rounds > 4 || g->is_fused ? 6 : 2);
+    g->stages = QG_MIN(
+        rounds, rounds > 4 && g->tokens < 32 && g->row_groups <= shape->traits->units ? 3 : 2);
+    g->is_wide =
+        is_heavy && !g->is_fused && g->tokens < 32 && g->row_groups <= shape->traits->units;
+    if (g->is_wide || shared_bytes(shape, *g) > limit || count_warps(*g) > MOST_PAIRED_WARPS)
+        limit = shape->traits->shared_bytes - SPARE_SHARED_BYTES;
+    for (g->stages = QG_MIN(rounds, g->tokens == 32 && rounds <= 4 ? 2
+                                    : g->is_wide                   ? TENSOR_MOST_STAGES
+                                                                   : 6);
          g->stages > 2 && shared_bytes(shape, *g) > limit;)
         g->stages--;
 }
@@ -127,9 +155,26 @@ static void choose_stages(const qg_product_shape *shape, geometry *g)
 static void choose_pace(const qg_product_shape *shape, geometry *g)
 {
     uint32_t block_bytes = g->group_tiles * tile_bytes(shape);
+    uint32_t stage_bytes = g->slices * block_bytes;
+    bool is_short = share_bytes(shape, *g) <= SHORT_BYTES;
+    uint64_t all_bytes = (uint64_t)count_units(shape) * unit_tiles(shape) * tile_bytes(shape);
 
-    g->window = QG_MIN(DIVIDE_UP(WINDOW_BYTES, g->slices * block_bytes), g->stages);
-    g->lead = DIVIDE_UP(RELEASE_BYTES, block_bytes);
+    bool is_brief = g->slices > 1 && (g->is_wide ? shape->blocks <= 5 * g->slices &&
+                                                       stage_bytes > WINDOW_BYTES * 2 / 3
+                                                 : is_short);
+
+    g->window = is_brief ? QG_MAX(WINDOW_BYTES / stage_bytes, 1)
+                         : QG_MAX(DIVIDE_UP(WINDOW_BYTES, stage_bytes), 2);
+    g->window = QG_MIN(g->window, g->stages);
+    g->lead = share_bytes(shape, *g) <= 2 * RELEASE_BYTES && !g->is_wide
+                  ? shape->blocks
+                  : DIVIDE_UP(g->is_wide && !is_short && g->tokens <= 4 ? 2 * RELEASE_BYTES
+                                                                        : RELEASE_BYTES,
+                              block_bytes);
+    if ((g->is_wide || !is_short) && g->row_groups <= 2 * shape->traits->units &&
+        shape->layout == LAYOUT_PACKED && (shape->traits->features & QG_HAS_OVERLAP))
+        g->prefetched = (uint32_t)QG_MIN(
+            DIVIDE_UP((uint64_t)PREFETCH_BYTES * shape->traits->units, all_bytes), shape->blocks);
 }
 
 static geometry choose(const qg_product_shape *shape)
@@ -142,13 +187,20 @@ static geometry choose(const qg_product_shape *shape)
     /* Wide warps decode each weight for more tokens; narrow ones give a small matrix enough warps.
      */
     g.tokens = tokens <= 4 ? 4 : tokens <= 8 ? 8 : tokens <= 16 || is_small ? 16 : 32;
+    if (g.tokens == 32 && tokens >= LEAST_FOLDED_TOKENS) {
+        g.folds = g.slices;
+        g.slices = 1;
+    }
     for (;; g.tokens /= 2) {
         g.group_tokens = g.tokens <= 8 ? QG_MIN(tokens, g.tokens) : g.tokens;
         if (choose_rows(shape, &g) || g.tokens <= 8)
             break;
+        g.slices *= g.folds;
+        g.folds = 1;
     }
-    g.is_fused = shape->may_fuse && tokens <= 2 && g.row_groups <= shape->traits->units &&
-                 tokens * shape->blocks <= FUSED_WARP_BLOCKS * count_warps(g);
+    g.is_fused = shape->may_fuse && tokens <= 2 && count_warps(g) <= MOST_NARROW_WARPS &&
+                 g.row_groups <= 2 * shape->traits->units &&
+                 tokens * shape->blocks <= FUSED_WARP_BLOCKS * (count_warps(g) + 1);
     if (shared_bytes(shape, g) > shape->traits->shared_bytes)
         g.is_fused = false;
     choose_stages(shape, &g);
@@ -156,12 +208,18 @@ static geometry choose(const qg_product_shape *shape)
     return g;
 }
 
-/* The kernel's bound on threads decides its registers: 64, 96 or 128. Two blocks should fit. */
+/* The kernel's bound on threads decides its registers: 64, 72, 96 or 128. Two blocks should fit,
+ * and a stage's beside them. */
 static uint32_t thread_bound(geometry g)
 {
+
     if (g.tiles == 2)
         return 512;
-    return g.tokens <= 16 && count_warps(g) + TENSOR_HELPER_WARPS > 10 ? 1024 : 640;
+    if (g.tokens == 32 || (g.is_wide && g.tokens > 8))
+        return 640;
+    return count_warps(g) + TENSOR_HELPER_WARPS > 12 ? 1024
+           : g.tokens <= 8 || count_warps(g) > 8     ? 896
+                                                     : 640;
 }
 
 static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
@@ -174,7 +232,7 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
     launch->shared_bytes = 16 * at.end;
     if (g.is_wide)
         launch->shared_bytes = QG_MAX(launch->shared_bytes, shape->traits->unit_shared_bytes / 2);
-    step->prefetch_bytes = g.prefetched * tile_bytes(shape) + g.pad;
+    step->prefetch_bytes = g.prefetched * tile_bytes(shape);
     launch->params[P_GROUP_TILES] = g.group_tiles;
     launch->params[P_FULL_GROUPS] = (count_units(shape) - 1) % g.row_groups + 1;
     launch->params[P_GROUP_TOKENS] = g.group_tokens;

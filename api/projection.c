@@ -1,7 +1,6 @@
 /* From projections to launches: tokens in chunks that fit the scratch area, rows in shards. */
 #include "projection.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define MOST_CHUNK_TOKENS 2048u
@@ -132,11 +131,8 @@ static qg_status emit_stage(chunk *c, const qg_weights *weights, const qg_step *
             (qg_binding){(qg_memory *)&weights->columns, 0, weights->columns.bytes};
     }
     mark_usual(c, false, &step);
-    if (product->prefetch_bytes & 1)
-        step.launch.groups = QG_MAX(step.launch.groups, 132);
     if (product->prefetch_bytes)
         add_prefetch(product, &step.launch);
-    step.launch.params[P_PREFETCH_BYTES] &= ~1u;
     c->staged_for = weights;
     c->follows_product = false;
     return qg_emit(c->queue, &step);
@@ -191,6 +187,7 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
         .staged_bytes = kernels->staged_bytes,
         .is_q8 = is_q8(c->input, weights),
         .is_gated = projection->up != NULL,
+        .has_norm = c->input->gain.memory != NULL,
 
         .may_fuse = !c->staged_for && !weights->matrix.columns,
     };

@@ -146,7 +146,8 @@ static qg_status emit_rope(qg_queue *queue, const rope_call *call, uint64_t firs
     }
     uint32_t heads = params[P_ROWS] + params[A_KV_HEADS] * (call->v.memory ? 2 : 1);
     params[A_ITEM_HEADS] = step.launch.threads == 0 ? heads : tokens < LONG_BATCH ? 1 : 4;
-    qg_spread_items(tokens * DIVIDE_UP(heads, params[A_ITEM_HEADS]) * (params[P_COLS] / 2), &step);
+    qg_mark_f32(device->traits, &step);
+    qg_spread_token_items(DIVIDE_UP(heads, params[A_ITEM_HEADS]) * (params[P_COLS] / 2), &step);
     return qg_emit(queue, &step);
 }
 
@@ -162,7 +163,9 @@ static qg_status rope(qg_queue *queue, const qg_rope_params *params, size_t size
     QG_TRY(check_rope(queue->object.device, &p, &call));
 
     const qg_traits *traits = queue->object.device->traits;
-    uint64_t most = QG_MOST_LAUNCH_ELEMENTS / (3 * QG_MAX_HEADS * p.head_size);
+    /* A work-group has at least 32 threads, and the CPU takes every head at once. */
+    uint64_t most =
+        MOST_GROUPS / ((call.places.heads + 2 * call.places.kv_heads + 32) * p.head_size / 64 + 1);
     most = qg_rows_in_reach(
         traits, &call.q,
         qg_rows_in_reach(traits, &call.k, qg_rows_in_reach(traits, &call.v, most)));

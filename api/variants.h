@@ -20,6 +20,7 @@ typedef struct qg_product_shape {
     uint32_t staged_bytes; /* of one token's block */
     bool is_q8;
     bool is_gated;
+    bool has_norm;
 
     bool may_fuse; /* whether the product may stage its own activations */
 } qg_product_shape;

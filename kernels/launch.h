@@ -148,7 +148,7 @@
 #define TENSOR_HELPER_WARPS 2u /* one for the weights and one for the activations */
 
 #define MATRIX_LANES 32u  /* of a subgroup that multiplies cooperative matrices, */
-#define MATRIX_QUADS 128u /* and the shared memory through which it does */
+#define MATRIX_QUADS 120u /* and the shared memory through which it does */
 
 /* Words in one token's staged block on a GPU. The padding spreads tokens over memory banks. */
 #define STAGED_Q8_WORDS 92u

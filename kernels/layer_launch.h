@@ -29,8 +29,10 @@
 #define A_PAIRS 20      /* that turn */
 #define A_ITEM_HEADS 21 /* that a thread of RoPE takes, or a work item of attention */
 #define A_SCALE 22
-#define A_PARTS 23       /* that the scratch area has room for, for each head */
-#define A_PART_GROUPS 24 /* work-groups that share them */
+#define A_PARTS 23        /* that the scratch area has room for, for each head */
+#define A_PART_GROUPS 24  /* work-groups that share them */
+#define A_TOKEN_GROUPS 25 /* work-groups for each token */
+#define MOST_GROUPS (1u << 19)
 #define FLAG_HAS_SEQUENCES 1u
 #define FLAG_HALVES 2u
 

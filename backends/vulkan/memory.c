@@ -38,6 +38,7 @@ static qg_status create_buffer(vulkan_state *vk, uint64_t bytes, VkMemoryPropert
         .memoryTypeIndex =
             find_type(&vk->adapter.memory, requirements.memoryTypeBits, needed | wanted),
     };
+
     if (allocation.memoryTypeIndex == vk->adapter.memory.memoryTypeCount)
         allocation.memoryTypeIndex =
             find_type(&vk->adapter.memory, requirements.memoryTypeBits, needed);

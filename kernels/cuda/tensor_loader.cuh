@@ -138,10 +138,8 @@ FN real sum_stored_squares(context cx, uint token)
 {
     real squares = 0.0f;
 #pragma unroll 8
-    for (uint index = 0u; index < PARAM(P_BLOCKS); index++) {
-        uint at = 4u * ((index * PARAM(P_TOKENS) + token) * STAGED_WORDS + STAGED_SQUARES);
-        squares += quad_sum(LOAD128(SLOT_STAGED, at)) + quad_sum(LOAD128(SLOT_STAGED, at + 16u));
-    }
+    for (uint index = 0u; index < PARAM(P_BLOCKS); index++)
+        squares += stored_squares(cx, index, token);
     return squares;
 }
 

@@ -4,7 +4,11 @@
 #include "portable/staged_q8.h"
 #include "cuda/fragments.cuh"
 
-#define SUM_GAIN SIGNED_GAIN
+#ifndef QUICK_SCALE_GAIN
+#define QUICK_SCALE_GAIN 1.0f
+#define quick_scale block_scale
+#endif
+#define SUM_GAIN (SIGNED_GAIN * QUICK_SCALE_GAIN)
 
 /* FLOAT_ORIGIN takes a scale of at most 22 significant bits, which only an F32 one exceeds. */
 FN real narrowed(real scale)
@@ -39,7 +43,7 @@ FN void multiply_tiles(const operands &in, warp_sums sums)
                                      4u * ((first_quad + i / 2u) % 2u) + LANE_PART);
             UNROLL
             for (uint lower = 0u; lower < 2u; lower++)
-                scales[lower] = narrowed(block_scale(in.row(tile, lower), piece));
+                scales[lower] = narrowed(quick_scale(in.row(tile, lower), piece));
             UNROLL
             for (uint group = 0u; group < GROUPS; group++) {
                 word c[4];

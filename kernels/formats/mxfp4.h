@@ -1,5 +1,6 @@
 /* MXFP4: nibbles, then eight exponent bytes. */
 #include "formats/parts/e2m1.h"
+#include "formats/parts/nibbles.h"
 #define BLOCK_WORDS 34u
 #define HAS_WIDE_SCALES
 
@@ -9,4 +10,12 @@ FN real block_scale(block b, uint sub)
     word exponent = byte_of(word_at(b, 32u + sub / 4u), sub % 4u);
     return real_max(as_real(exponent * 0x800000u - 0x800000u),
                     as_real(exponent * 0x200000u + 0x200000u));
+}
+
+/* Twice that in half the instructions, for a product that would lose the two ends of the range
+ * anyway. */
+#define QUICK_SCALE_GAIN 2.0f
+FN real quick_scale(block b, uint sub)
+{
+    return as_real(moved(word_at(b, 32u + sub / 4u), 8u * (sub % 4u), 23u) & F32_INFINITY);
 }

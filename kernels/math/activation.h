@@ -30,11 +30,18 @@ FN real decay(real magnitude)
 
 #define LOWEST_SCORE as_real(splat_word(0xFF7FFFFFu))
 
+#ifdef quick_exp2
+#define quick_decay(magnitude) quick_exp2((magnitude) * -1.44269504f)
+#else
+#define quick_decay decay
+#endif
+
 /* A score that is not finite gives NaN, where decay() would hide it. */
 FN real softmax_weight(real score, real largest)
 {
     return as_real(pick_below(magnitude_bits(score), F32_INFINITY,
-                              as_word(decay(real_abs(largest - score))), splat_word(F32_NAN)));
+                              as_word(quick_decay(real_abs(largest - score))),
+                              splat_word(F32_NAN)));
 }
 
 /* value * sigmoid(argument), in a form that cannot overflow. */

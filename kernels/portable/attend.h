@@ -51,7 +51,7 @@ FN void load_queries(context cx, uint token, uint first_head, uint heads)
         real value = 0.0f;
         if (head < heads && col < PARAM(P_COLS))
             value = LOAD_ELEMENT(SLOT_X, to_address(token) * PARAM(P_X_STRIDE),
-                                 (first_head + head) * PARAM(P_COLS) + col, PARAM(P_X_TYPE));
+                                 (first_head + head) * PARAM(P_COLS) + col, TYPE_OF(P_X_TYPE));
         if (head < TILES)
             SHARED32(QUERIES_AT + first + THREAD_ID) = as_word(value * as_real(PARAM(A_SCALE)));
     }
@@ -112,7 +112,7 @@ FN running weigh_keys(context cx, uint present, running r)
     for (uint head = 0u; head < TILES; head++) {
         real largest = ordered_value(SHARED32(LARGEST_AT + head));
         if (largest > r.largest[head]) {
-            real fading = decay(largest - r.largest[head]);
+            real fading = quick_decay(largest - r.largest[head]);
             r.largest[head] = largest;
             r.totals[head] *= fading;
             UNROLL
@@ -178,16 +178,20 @@ FN void write_part(context cx, uint token, uint first_head, uint heads, uint par
     }
 }
 
+/* Work-groups run through the splits of a cache's heads, the caches, the tokens, and then the
+ * parts. */
 FN void run(context cx)
 {
-    uint shared_heads = PARAM(P_ROWS) / PARAM(A_KV_HEADS);
+    uint shared_heads = small_quotient(PARAM(P_ROWS), PARAM(A_KV_HEADS));
     uint splits = DIVIDE_UP(shared_heads, TILES);
-    uint part_items = PARAM(A_KV_HEADS) * splits;
-    uint kv_head = GROUP_ID % part_items / splits;
-    uint heads = min(TILES, shared_heads - GROUP_ID % splits * TILES);
-    uint first_head = kv_head * shared_heads + GROUP_ID % splits * TILES;
-    uint token = GROUP_ID / part_items % PARAM(P_TOKENS);
-    uint first_part = GROUP_ID / part_items / PARAM(P_TOKENS);
+    uint caches = small_quotient(GROUP_ID, splits);
+    uint tokens = small_quotient(caches, PARAM(A_KV_HEADS));
+    uint first_part = small_quotient(tokens, PARAM(P_TOKENS));
+    uint token = tokens - first_part * PARAM(P_TOKENS);
+    uint kv_head = caches - tokens * PARAM(A_KV_HEADS);
+    uint skipped = (GROUP_ID - caches * splits) * TILES;
+    uint heads = min(TILES, shared_heads - skipped);
+    uint first_head = kv_head * shared_heads + skipped;
 
     await_inputs();
     release_successor();

@@ -2,6 +2,10 @@
 #include "layer_launch.h"
 #include "portable/elements.h"
 
+/* These kernels run once and briefly, so the time goes to fetching their code. USUAL says that
+ * every array is F32, and MOST_GROUPS lets small_quotient() serve. */
+#define TYPE_OF(param) (USUAL != 0u ? ELEMENT_F32 : PARAM(param))
+
 STRUCT(cache_place)
 {
     word position;

@@ -1,4 +1,7 @@
 /* Blocks of integer weights that a thread holds in registers. */
+#if HAS_SHUFFLE
+#define SUB_LANES 2u /* a work-group has few threads to stage with */
+#endif
 #include "portable/staged_q8.h"
 #include "portable/work.h"
 

@@ -6,17 +6,17 @@
 
 FN void run(context cx)
 {
-    uint item = GROUP_ID * THREADS + THREAD_ID;
-    uint token = item / (PARAM(P_ROWS) * PARAM(P_COLS));
-    uint index = item % (PARAM(P_ROWS) * PARAM(P_COLS));
-    uint results_at = part_result_at(cx, token, index / PARAM(P_COLS), 0u);
+    uint token = small_quotient(GROUP_ID, PARAM(A_TOKEN_GROUPS));
+    uint index = (GROUP_ID - token * PARAM(A_TOKEN_GROUPS)) * THREADS + THREAD_ID;
+    uint head = small_quotient(index, PARAM(P_COLS));
+    uint results_at = part_result_at(cx, token, head, 0u);
     real largest = LOWEST_SCORE;
     EXACT real sum = 0.0f;
     EXACT real total = 0.0f;
 
     await_inputs();
     release_successor();
-    if (token >= PARAM(P_TOKENS))
+    if (head >= PARAM(P_ROWS))
         return;
     cache_place at = find_cache_place(cx, token);
     uint count = at.exists ? at.position + 1u : 0u;
@@ -29,7 +29,7 @@ FN void run(context cx)
         for (uint i = 0u; i < DEPTH; i++) {
             uint part_at =
                 results_at + min(first + i, PARAM(A_PARTS) - 1u) * PART_RESULT_BYTES(PARAM(P_COLS));
-            sums[i] = as_real(LOAD32(SLOT_STAGED, part_at + index % PARAM(P_COLS) * 4u));
+            sums[i] = as_real(LOAD32(SLOT_STAGED, part_at + 4u * (index - head * PARAM(P_COLS))));
             ends[i] = LOAD128(SLOT_STAGED, part_at + 4u * PARAM(P_COLS));
         }
         UNROLL
@@ -40,16 +40,17 @@ FN void run(context cx)
             ends[i].y = is_present ? ends[i].y : 0u;
             largest = real_max(largest, as_real(ends[i].x));
         }
-        sum *= decay(largest - earlier);
-        total *= decay(largest - earlier);
+        sum *= quick_decay(largest - earlier);
+        total *= quick_decay(largest - earlier);
         UNROLL
         for (uint i = 0u; i < DEPTH; i++) {
-            real weight = softmax_weight(as_real(ends[i].x), largest);
+            real weight = quick_decay(largest - as_real(ends[i].x));
             sum = multiply_add(weight, sums[i], sum);
             total = multiply_add(weight, as_real(ends[i].y), total);
         }
         first += DEPTH;
     } while (first * part_keys(count) < count);
-    store_y(cx, to_address(token) * PARAM(P_Y_STRIDE), index,
-            at.exists ? quick_divide(sum, total) : as_real(to_int(at.position) < 0 ? 0u : F32_NAN));
+    real result =
+        at.exists ? quick_divide(sum, total) : as_real(to_int(at.position) < 0 ? 0u : F32_NAN);
+    STORE_ELEMENT(SLOT_Y, to_address(token) * PARAM(P_Y_STRIDE), index, TYPE_OF(P_Y_TYPE), result);
 }

@@ -63,28 +63,26 @@ FN void write_outputs(context cx, work w, uint totals_at, uint factors_at)
 {
     uint token_quads = TILES * w.lanes / 4u;
     uint row_quads = w.rows / 4u;
-    uint row = w.first_row + THREAD_ID % row_quads * 4u;
+    uint row_quad = THREAD_ID & (row_quads - 1u);
+    uint row = w.first_row + 4u * row_quad;
 
     ROLLED
-    for (uint token = THREAD_ID / row_quads; token < w.tokens && row < PARAM(P_ROWS);
-         token += THREADS / row_quads) {
-        uint at = totals_at / 4u + token * token_quads + THREAD_ID % row_quads;
+    for (uint token = over_power_of_two(THREAD_ID, row_quads);
+         token < w.tokens && row < PARAM(P_ROWS); token += over_power_of_two(THREADS, row_quads)) {
+        uint at = totals_at / 4u + token * token_quads + row_quad;
         finish_outputs(cx, w.first_token + token, row, SHARED128(at),
                        SHARED128(at + token_quads - row_quads),
                        as_real(SHARED32(factors_at + token)));
     }
 }
 
-FN void stage_round(context cx, work w, uint first, uint blocks)
+/* Loads return in order, so x would wait behind any weights that were requested before it. */
+FN void stage_own(context cx, work w, uint first, uint blocks)
 {
 #if HAS_DOT && HAS_SHUFFLE && !defined(NEVER_FUSED)
-    if (FUSED != 0u) {
-        stage_to_shared(cx, THREADS, w.first_token, w.tokens, PARAM(P_GROUP_TOKENS), first, blocks,
-                        0u);
-        return;
-    }
+    await_inputs();
+    stage_to_shared(cx, THREADS, w.first_token, w.tokens, PARAM(P_GROUP_TOKENS), first, blocks, 0u);
 #endif
-    copy_staged(cx, w, first, blocks);
 }
 
 /* Slices past the last block repeat it, which keeps the weights' registers out of any branch. */
@@ -102,13 +100,16 @@ FN void run(context cx)
     for (uint done = 0u; done < PARAM(P_BLOCKS); done += PARAM(P_SLICES)) {
         uint blocks = min(PARAM(P_ROUND_BLOCKS), PARAM(P_BLOCKS) - first);
         uint place = min(done - first + w.slice, blocks - 1u);
+        if (FUSED != 0u && done == first)
+            stage_own(cx, w, first, blocks);
         fetch_block(cx, w, first + place);
-        if (done == 0u)
+        if (done == 0u && FUSED == 0u)
             await_inputs();
         if (done + PARAM(P_SLICES) >= PARAM(P_BLOCKS))
             release_successor();
         if (done == first) {
-            stage_round(cx, w, first, blocks);
+            if (FUSED == 0u)
+                copy_staged(cx, w, first, blocks);
             group_barrier();
         }
         w.staged_at = place * pitch * STAGED_QUADS;

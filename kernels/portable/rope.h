@@ -26,48 +26,52 @@ FN pair find_pair(context cx, uint index, word position)
     return p;
 }
 
-FN void turn(pair p, OUT real values[2])
+FN void turn(pair p, bool turns, OUT real values[2])
 {
     EXACT real first = values[0] * p.cosine - values[1] * p.sine;
     EXACT real second = values[0] * p.sine + values[1] * p.cosine;
 
-    values[0] = p.turns ? first : values[0];
-    values[1] = p.turns ? second : values[1];
+    values[0] = turns ? first : values[0];
+    values[1] = turns ? second : values[1];
 }
 
-#define LOAD_PAIR(slot, row_at, type)                                                              \
-    values[0] = LOAD_ELEMENT(slot, row_at, first + p.first, type);                                 \
-    values[1] = LOAD_ELEMENT(slot, row_at, first + p.second, type)
-#define STORE_PAIR(slot, row_at, start, type)                                                      \
-    STORE_ELEMENT(slot, row_at, (start) + p.first, type, values[0]);                               \
-    STORE_ELEMENT(slot, row_at, (start) + p.second, type, values[1])
+#define LOAD_PAIR(slot, stride, type)                                                              \
+    values[0] = LOAD_ELEMENT(slot, token * PARAM(stride), first + p.first, TYPE_OF(type));         \
+    values[1] = LOAD_ELEMENT(slot, token * PARAM(stride), first + p.second, TYPE_OF(type))
+#define STORE_PAIR(slot, stride, type)                                                             \
+    STORE_ELEMENT(slot, token *PARAM(stride), first + p.first, TYPE_OF(type), values[0]);          \
+    STORE_ELEMENT(slot, token *PARAM(stride), first + p.second, TYPE_OF(type), values[1])
+#define CACHE_PAIR(slot, stride)                                                                   \
+    STORE16(slot, CACHED_HEAD(at, stride, head) + 2u * (cached + p.first), halves);                \
+    STORE16(slot, CACHED_HEAD(at, stride, head) + 2u * (cached + p.second), halves >> 16u)
 
 FN void move_head(context cx, address token, cache_place at, pair p, uint index)
 {
-    uint heads = PARAM(P_ROWS);
-    uint head = index < heads
-                    ? index
-                    : index - heads - (index < heads + PARAM(A_KV_HEADS) ? 0u : PARAM(A_KV_HEADS));
+    bool is_q = index < PARAM(P_ROWS);
+    bool is_v = index >= PARAM(P_ROWS) + PARAM(A_KV_HEADS);
+    uint head = is_q ? index : index - PARAM(P_ROWS) - (is_v ? PARAM(A_KV_HEADS) : 0u);
     uint first = head * PARAM(P_COLS);
-    uint cached = at.position * PARAM(P_COLS);
     real values[2];
 
-    if (index < heads) {
-        LOAD_PAIR(SLOT_Y, token * PARAM(P_Y_STRIDE), PARAM(P_Y_TYPE));
-        turn(p, values);
-        STORE_PAIR(SLOT_Y, token * PARAM(P_Y_STRIDE), first, PARAM(P_Y_TYPE));
-    } else if (index < heads + PARAM(A_KV_HEADS)) {
-        LOAD_PAIR(SLOT_X, token * PARAM(P_X_STRIDE), PARAM(P_X_TYPE));
-        turn(p, values);
-        if (PARAM(A_CAPACITY) == 0u) {
-            STORE_PAIR(SLOT_X, token * PARAM(P_X_STRIDE), first, PARAM(P_X_TYPE));
-        } else if (at.is_bound) {
-            STORE_PAIR(SLOT_KEYS, CACHED_HEAD(at, A_KEY_STRIDE, head), cached, ELEMENT_F16);
-        }
+    if (is_q) {
+        LOAD_PAIR(SLOT_Y, P_Y_STRIDE, P_Y_TYPE);
+    } else if (is_v) {
+        LOAD_PAIR(SLOT_V, A_V_STRIDE, A_V_TYPE);
     } else {
-        LOAD_PAIR(SLOT_V, token * PARAM(A_V_STRIDE), PARAM(A_V_TYPE));
-        if (at.is_bound) {
-            STORE_PAIR(SLOT_VALUES, CACHED_HEAD(at, A_VALUE_STRIDE, head), cached, ELEMENT_F16);
+        LOAD_PAIR(SLOT_X, P_X_STRIDE, P_X_TYPE);
+    }
+    turn(p, p.turns && !is_v, values);
+    if (is_q) {
+        STORE_PAIR(SLOT_Y, P_Y_STRIDE, P_Y_TYPE);
+    } else if (PARAM(A_CAPACITY) == 0u) {
+        STORE_PAIR(SLOT_X, P_X_STRIDE, P_X_TYPE);
+    } else if (at.is_bound) {
+        uint cached = at.position * PARAM(P_COLS);
+        word halves = half_bits(values[0]) | half_bits(values[1]) << 16u;
+        if (is_v) {
+            CACHE_PAIR(SLOT_VALUES, A_VALUE_STRIDE);
+        } else {
+            CACHE_PAIR(SLOT_KEYS, A_KEY_STRIDE);
         }
     }
 }
@@ -76,17 +80,16 @@ FN void run(context cx)
 {
     uint pairs = PARAM(P_COLS) / 2u;
     uint heads = PARAM(P_ROWS) + PARAM(A_KV_HEADS) * (PARAM(A_CAPACITY) == 0u ? 1u : 2u);
-    uint token_items = DIVIDE_UP(heads, PARAM(A_ITEM_HEADS)) * pairs;
-    uint item = GROUP_ID * THREADS + THREAD_ID;
-    uint token = item / token_items;
-    uint first = item % token_items / pairs * PARAM(A_ITEM_HEADS);
+    uint token = small_quotient(GROUP_ID, PARAM(A_TOKEN_GROUPS));
+    uint item = (GROUP_ID - token * PARAM(A_TOKEN_GROUPS)) * THREADS + THREAD_ID;
+    uint band = small_quotient(item, pairs);
+    uint first = band * PARAM(A_ITEM_HEADS);
 
     await_inputs();
     release_successor();
-    if (token >= PARAM(P_TOKENS))
-        return;
+
     cache_place at = find_cache_place(cx, token);
-    pair p = find_pair(cx, item % pairs, at.position);
+    pair p = find_pair(cx, item - band * pairs, at.position);
     ROLLED
     for (uint head = first; head < min(first + PARAM(A_ITEM_HEADS), heads); head++)
         move_head(cx, to_address(token), at, p, head);

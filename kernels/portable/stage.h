@@ -19,8 +19,9 @@ FN void prefetch_weights(context cx)
 FN void run(context cx)
 {
     uint item = GROUP_ID * THREADS + THREAD_ID;
-    uint token = item / BLOCK_PARTS / PARAM(P_BLOCKS);
-    uint index = item / BLOCK_PARTS % PARAM(P_BLOCKS);
+    uint token =
+        small_quotient(item / BLOCK_PARTS, PARAM(P_BLOCKS)); /* the scratch area bounds it */
+    uint index = item / BLOCK_PARTS - token * PARAM(P_BLOCKS);
 
     release_successor(); /* the product may as well start on its weights */
     prefetch_weights(cx);

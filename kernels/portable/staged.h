@@ -62,7 +62,7 @@ FN void stage_to_shared(context cx, uint threads, uint first_token, uint tokens,
 {
     ROLLED
     for (uint item = THREAD_ID; item < blocks * tokens * BLOCK_PARTS; item += threads) {
-        uint index = tokens == 1u ? item / BLOCK_PARTS : item / BLOCK_PARTS / tokens;
+        uint index = TOKENS == 1u ? item / BLOCK_PARTS : small_quotient(item / BLOCK_PARTS, tokens);
         uint token = item / BLOCK_PARTS - index * tokens;
         stage_part(cx, first_token + token, first_block + index, item % BLOCK_PARTS, true,
                    at + (index * pitch + token) * STAGED_WORDS);
@@ -74,6 +74,14 @@ FN real block_squares(context cx, uint at)
 {
     EXACT real sum = quad_sum(SHARED128(at + STAGED_SQUARES / 4u)) +
                      quad_sum(SHARED128(at + STAGED_SQUARES / 4u + 1u));
+    return sum;
+}
+
+/* The same from the scratch area. */
+FN real stored_squares(context cx, uint block_index, uint token)
+{
+    uint at = 4u * ((block_index * PARAM(P_TOKENS) + token) * STAGED_WORDS + STAGED_SQUARES);
+    EXACT real sum = quad_sum(LOAD128(SLOT_STAGED, at)) + quad_sum(LOAD128(SLOT_STAGED, at + 16u));
     return sum;
 }
 

@@ -18,15 +18,20 @@ STRUCT(work)
 FN work find_work(context cx)
 {
     uint pitch = PARAM(P_GROUP_TOKENS);
-    uint token_groups = DIVIDE_UP(PARAM(P_TOKENS), pitch);
+    uint row_group = GROUP_ID;
     work w;
 
-    w.lanes = THREADS / PARAM(P_SLICES);
-    w.lane = THREAD_ID % w.lanes;
-    w.slice = THREAD_ID / w.lanes;
+    w.first_token = 0u;
+    if (PARAM(P_TOKENS) > pitch) {
+        uint token_groups = small_quotient(PARAM(P_TOKENS) + pitch - 1u, pitch);
+        row_group = GROUP_ID / token_groups;
+        w.first_token = (GROUP_ID - row_group * token_groups) * pitch;
+    }
+    w.lanes = over_power_of_two(THREADS, PARAM(P_SLICES));
+    w.lane = THREAD_ID & (w.lanes - 1u);
+    w.slice = THREAD_ID * PARAM(P_SLICES) / THREADS;
     w.rows = w.lanes * TILES / (has_flag(cx, FLAG_GATED) ? 2u : 1u);
-    w.first_row = GROUP_ID / token_groups * w.rows;
-    w.first_token = GROUP_ID % token_groups * pitch;
+    w.first_row = row_group * w.rows;
     w.tokens = min(pitch, PARAM(P_TOKENS) - w.first_token);
     w.block_words = pitch * TILES * w.lanes;
     w.staged_at = 0u;

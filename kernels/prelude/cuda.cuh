@@ -64,6 +64,7 @@ extern __shared__ __align__(128) quad shared_memory[];
 #define exact_divide __fdiv_rn
 #define quick_divide __fdividef
 #define exact_multiply __fmul_rn
+#define quick_exp2 exp2f
 #define real_abs fabsf
 #define real_min fminf
 #define real_max fmaxf

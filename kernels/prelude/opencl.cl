@@ -64,6 +64,7 @@ typedef thread_state *context;
 #define make_quad(x, y, z, w) ((quad)(x, y, z, w))
 #define multiply_add fma
 #define quick_divide(a, b) ((a) / (b))
+#define quick_exp2 exp2
 #define real_abs fabs
 #define real_min fmin
 #define real_max fmax

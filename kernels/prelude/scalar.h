@@ -37,6 +37,11 @@ FN uint small_quotient(uint dividend, uint divisor)
     return to_word((to_real(dividend) + 0.5f) * quick_divide(1.0f, to_real(divisor)));
 }
 
+FN uint over_power_of_two(uint dividend, uint divisor)
+{
+    return dividend >> ((as_word(to_real(divisor)) >> 23u) - 127u);
+}
+
 FN word quad_word(quad words, uint index)
 {
     return index < 2u ? (index == 0u ? words.x : words.y) : (index == 2u ? words.z : words.w);

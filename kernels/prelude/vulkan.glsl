@@ -120,10 +120,15 @@ layout(binding = 0) buffer half_output { uint16_t at[]; } halves_out[SLOT_COUNT]
 #define as_word floatBitsToUint
 #define make_quad uvec4
 #define quick_divide(a, b) ((a) / (b))
+#define quick_exp2 exp2
 #define real_abs abs
 #define real_min min
 #define real_max max
 #define square_root sqrt
+/* An instruction has room for one constant, so another is hidden from the compiler. */
+#define IN_REGISTER(constant) ((constant) | args.first_group >> 31u)
+#define PICK_BITS(mask, if_set, otherwise)                                                         \
+    ((otherwise) ^ (((otherwise) ^ (if_set)) & IN_REGISTER(mask)))
 #define await_inputs()
 #define release_successor()
 

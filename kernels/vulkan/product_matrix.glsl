@@ -23,7 +23,7 @@
 #define ROW_SCALES 96u
 #define ROW_OFFSETS 104u
 #define TOKEN_SCALES 112u
-#define TOKEN_SUMS 120u
+#define TOKEN_SUMS 116u
 
 void subgroup_barrier()
 {
@@ -31,9 +31,9 @@ void subgroup_barrier()
                    gl_SemanticsAcquireRelease);
 }
 
-void share_factor(uint at, real factor)
+void share_factor(uint at, uint lanes, real factor)
 {
-    SHARED32(4u * at + OWN_LANE) = as_word(factor);
+    SHARED32(4u * at + OWN_LANE % lanes) = as_word(factor);
 }
 
 /* A vector in every column, or in every row. */
@@ -50,7 +50,7 @@ real_matrix repeated(uint at, bool is_column)
 void share_sub(context cx, work w, uint area, uint sub)
 {
     block b = held_block(cx, 0u);
-    uint token_at = w.staged_at + min(OWN_LANE, w.tokens - 1u) * STAGED_QUADS;
+    uint token_at = w.staged_at + min(OWN_LANE % TOKENS, w.tokens - 1u) * STAGED_QUADS;
 
     UNROLL
     for (uint i = 0u; i < 8u; i += 4u)
@@ -59,11 +59,12 @@ void share_sub(context cx, work w, uint area, uint sub)
                       signed_quants(b, sub, i + 2u), signed_quants(b, sub, i + 3u));
     UNROLL
     for (uint part = 0u; part < SUB_SCALES; part++) /* such a format has no offsets */
-        share_factor(area + ROW_SCALES + 8u * part, block_scale(b, sub * SUB_SCALES + part));
-    share_factor(area + TOKEN_SCALES, staged_value(cx, token_at, STAGED_SCALES + sub));
+        share_factor(area + ROW_SCALES + 8u * part, MATRIX_LANES,
+                     block_scale(b, sub * SUB_SCALES + part));
+    share_factor(area + TOKEN_SCALES, TOKENS, staged_value(cx, token_at, STAGED_SCALES + sub));
 #if HAS_OFFSET
-    share_factor(area + ROW_OFFSETS, block_offset(b, sub));
-    share_factor(area + TOKEN_SUMS, staged_value(cx, token_at, STAGED_SUMS + sub));
+    share_factor(area + ROW_OFFSETS, MATRIX_LANES, block_offset(b, sub));
+    share_factor(area + TOKEN_SUMS, TOKENS, staged_value(cx, token_at, STAGED_SUMS + sub));
 #endif
 }
 
@@ -104,15 +105,18 @@ void multiply_part(work w, uint area, uint sub, uint part, uint tile, uint group
     }
 }
 
-/* The driver unrolls no loop with a barrier in it. */
+/* The driver unrolls no loop with a barrier in it. A test that always passes keeps it from working
+ * on every sub-block at once, which would take all the registers. */
 #define MULTIPLY_SUB(sub)                                                                          \
-    share_sub(cx, w, area, sub);                                                                   \
-    subgroup_barrier();                                                                            \
-    UNROLL                                                                                         \
-    for (uint i = 0u; i < SUB_SCALES * GROUPS * TILE_COUNT; i++)                                   \
-        multiply_part(w, area, sub, i / TILE_COUNT / GROUPS, i % TILE_COUNT,                       \
-                      i / TILE_COUNT % GROUPS, sums[i % (GROUPS * TILE_COUNT)]);                   \
-    subgroup_barrier()
+    if ((sub) == 0u || PARAM(P_SLICES) != THREADS + (sub)) {                                       \
+        share_sub(cx, w, area, sub);                                                               \
+        subgroup_barrier();                                                                        \
+        UNROLL                                                                                     \
+        for (uint i = 0u; i < SUB_SCALES * GROUPS * TILE_COUNT; i++)                               \
+            multiply_part(w, area, sub, i / TILE_COUNT / GROUPS, i % TILE_COUNT,                   \
+                          i / TILE_COUNT % GROUPS, sums[i % (GROUPS * TILE_COUNT)]);               \
+        subgroup_barrier();                                                                        \
+    }
 
 void multiply_block(context cx, work w, uint block_index)
 {
@@ -124,14 +128,14 @@ void multiply_block(context cx, work w, uint block_index)
     UNROLL
     for (uint i = 0u; i < GROUPS * TILE_COUNT; i++)
         sums[i] = real_matrix(0.0f);
-    MULTIPLY_SUB(0u);
-    MULTIPLY_SUB(1u);
-    MULTIPLY_SUB(2u);
-    MULTIPLY_SUB(3u);
-    MULTIPLY_SUB(4u);
-    MULTIPLY_SUB(5u);
-    MULTIPLY_SUB(6u);
-    MULTIPLY_SUB(7u);
+    MULTIPLY_SUB(0u)
+    MULTIPLY_SUB(1u)
+    MULTIPLY_SUB(2u)
+    MULTIPLY_SUB(3u)
+    MULTIPLY_SUB(4u)
+    MULTIPLY_SUB(5u)
+    MULTIPLY_SUB(6u)
+    MULTIPLY_SUB(7u)
     UNROLL
     for (uint i = 0u; i < GROUPS * TILE_COUNT; i++) {
         uint at = w.sums_at + i / TILE_COUNT * 8u * w.lanes + w.lane - OWN_LANE +

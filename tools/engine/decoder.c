@@ -12,10 +12,12 @@ qg_status open_decoder(const model *m, decoder_settings settings, decoder *d)
         qg_type type;
         size_t cols;
     } arrays[] = {
-        {&d->ids, QG_I32, 1},          {&d->positions, QG_I32, 1},
-        {&d->sequences, QG_I32, 1},    {&d->hidden, QG_F32, s->width},
-        {&d->q, QG_F32, queries},      {&d->k, QG_F32, keys},
-        {&d->v, QG_F32, keys},         {&d->attended, QG_F32, queries},
+        {&d->ids, QG_I32, 1},
+        {&d->positions, QG_I32, 1},
+        {&d->sequences, QG_I32, 1},
+        {&d->hidden, QG_F32, s->width},
+        {&d->q, QG_F32, queries + 2 * keys},
+        {&d->attended, QG_F32, queries},
         {&d->inner, QG_F32, s->inner},
     };
 
@@ -25,6 +27,10 @@ qg_status open_decoder(const model *m, decoder_settings settings, decoder *d)
         TRY(qg_buffer_create(m->device, 4 * settings.most_tokens * arrays[i].cols,
                              &arrays[i].view->buffer));
     }
+    d->q.stride = 4 * (queries + 2 * keys);
+    d->k = d->v = d->q;
+    d->k.offset = 4 * queries;
+    d->v.offset = 4 * (queries + keys);
     for (size_t i = 0; i < s->layers; i++) {
         size_t bytes = 2 * settings.sequences * settings.capacity * keys;
         qg_buffer *buffer = NULL;
@@ -37,8 +43,8 @@ qg_status open_decoder(const model *m, decoder_settings settings, decoder *d)
 
 void close_decoder(decoder *d)
 {
-    const qg_view views[] = {d->ids, d->positions, d->sequences, d->hidden, d->q,
-                             d->k,   d->v,         d->attended,  d->inner,  d->logits};
+    const qg_view views[] = {d->ids, d->positions, d->sequences, d->hidden,
+                             d->q,   d->attended,  d->inner,     d->logits};
 
     for (size_t i = 0; i < COUNT(views); i++)
         qg_buffer_free(views[i].buffer);
@@ -59,20 +65,21 @@ static qg_status attend(const decoder *d, const layer *l, qg_cache cache, size_t
 {
     const model_shape *s = &d->model->shape;
     qg_precision precision = d->settings.precision;
-    qg_matmul_params projections[] = {
-        {.weights = l->q.weights,
-         .bias = l->q.bias,
-         .y = d->q,
-         .x = d->hidden,
-         .batch = batch,
-         .gain = l->attention_gain,
-         .eps = s->eps,
-         .precision = precision},
-        {.weights = l->k.weights, .bias = l->k.bias, .y = d->k},
-        {.weights = l->v.weights, .bias = l->v.bias, .y = d->v},
-    };
+    qg_matmul_params projections[COUNT(l->qkv)];
+    qg_view y = d->q;
 
-    TRY(qg_matmul_group(d->queue, projections, COUNT(projections)));
+    for (size_t i = 0; i < l->qkv_count; i++) {
+        projections[i] = (qg_matmul_params){.weights = l->qkv[i].weights,
+                                            .bias = l->qkv[i].bias,
+                                            .x = d->hidden,
+                                            .y = y,
+                                            .batch = batch,
+                                            .gain = l->attention_gain,
+                                            .eps = s->eps,
+                                            .precision = precision};
+        y.offset += 4 * qg_weights_describe(l->qkv[i].weights)->rows;
+    }
+    TRY(qg_matmul_group(d->queue, projections, l->qkv_count));
     if (l->q_gain.buffer)
         TRY(qg_norm(d->queue, &(qg_norm_params){.x = d->q,
                                                 .y = d->q,

@@ -18,7 +18,8 @@ typedef struct decoder {
     qg_queue *queue;
     qg_cache *caches;                  /* for each layer */
     qg_view ids, positions, sequences; /* the batch */
-    qg_view hidden, q, k, v, attended, inner, logits;
+    qg_view hidden, attended, inner, logits;
+    qg_view q, k, v; /* side by side in one buffer */
 } decoder;
 
 /* On failure the caller still closes it. */

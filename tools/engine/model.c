@@ -2,6 +2,7 @@
 #include "model.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "command/output.h"
 
@@ -35,12 +36,11 @@ static const qg_gguf_tensor *find(loader *l, const char *role, size_t rows, size
     return l->code ? NULL : tensor;
 }
 
-static qg_view load_vector(loader *l, const char *role, size_t count, enum need need)
+static qg_view upload_vector(loader *l, const qg_gguf_tensor *tensor)
 {
-    const qg_gguf_tensor *tensor = find(l, role, 1, count, need);
     qg_view view = {.type = tensor ? tensor->type : QG_F32};
 
-    if (tensor)
+    if (tensor && !l->code)
         l->code = complain_of(qg_buffer_create(l->model->device, tensor->bytes, &view.buffer));
     if (tensor && !l->code)
         l->code = complain_of(qg_buffer_write(qg_device_queue(l->model->device), view.buffer, 0,
@@ -48,38 +48,89 @@ static qg_view load_vector(loader *l, const char *role, size_t count, enum need 
     return view;
 }
 
-static qg_weights *load_matrix(loader *l, const char *role, size_t rows, size_t cols,
-                               enum need need)
+static qg_weights *upload_matrix(loader *l, const qg_gguf_tensor *tensor)
 {
-    const qg_gguf_tensor *tensor = find(l, role, rows, cols, need);
     qg_weights *weights = NULL;
 
-    if (!tensor)
+    if (!tensor || l->code)
         return NULL;
     l->model->step_bytes += tensor->bytes;
-    l->code = complain_of(qg_weights_upload(
-        l->model->device,
-        &(qg_weights_params){tensor->type, rows, cols, tensor->data, tensor->bytes}, &weights));
+    l->code = complain_of(
+        qg_weights_upload(l->model->device,
+                          &(qg_weights_params){tensor->type, tensor->rows, tensor->dims[0],
+                                               tensor->data, tensor->bytes},
+                          &weights));
     return weights;
 }
 
-static linear load_linear(loader *l, const char *weights, const char *bias, size_t rows,
-                          size_t cols)
+static qg_view load_vector(loader *l, const char *role, size_t count, enum need need)
 {
-    return (linear){load_matrix(l, weights, rows, cols, REQUIRED),
-                    load_vector(l, bias, rows, OPTIONAL)};
+    return upload_vector(l, find(l, role, 1, count, need));
+}
+
+static qg_weights *load_matrix(loader *l, const char *role, size_t rows, size_t cols,
+                               enum need need)
+{
+    return upload_matrix(l, find(l, role, rows, cols, need));
+}
+
+/* The caller frees its data. */
+static qg_gguf_tensor stack(const qg_gguf_tensor *const *parts, size_t count)
+{
+    qg_gguf_tensor whole = {.type = parts[0]->type, .dims = {parts[0]->dims[0]}};
+
+    for (size_t i = 0; i < count; i++) {
+        whole.rows += parts[i]->rows;
+        whole.bytes += parts[i]->bytes;
+    }
+    char *end = allocate(whole.bytes, 1);
+    whole.data = end;
+    for (size_t i = 0; i < count; i++)
+        end = mempcpy(end, parts[i]->data, parts[i]->bytes);
+    return whole;
+}
+
+static bool are_alike(const qg_gguf_tensor *a, const qg_gguf_tensor *b)
+{
+    return a && b ? a->type == b->type : a == b;
+}
+
+/* One launch costs less than several. */
+static void load_qkv(loader *l, const model_shape *s, layer *to)
+{
+    static const char *const roles[3][2] = {{"attn_q.weight", "attn_q.bias"},
+                                            {"attn_k.weight", "attn_k.bias"},
+                                            {"attn_v.weight", "attn_v.bias"}};
+    const qg_gguf_tensor *matrices[3];
+    const qg_gguf_tensor *biases[3];
+
+    for (size_t i = 0; i < 3; i++) {
+        size_t rows = (i == 0 ? s->heads : s->kv_heads) * s->head_size;
+        matrices[i] = find(l, roles[i][0], rows, s->width, REQUIRED);
+        biases[i] = find(l, roles[i][1], 1, rows, OPTIONAL);
+    }
+    for (size_t first = 0, end = 0; first < 3 && matrices[first] && !l->code; first = end) {
+        while (end < 3 && are_alike(matrices[first], matrices[end]) &&
+               are_alike(biases[first], biases[end]))
+            end++;
+        qg_gguf_tensor matrix = stack(matrices + first, end - first);
+        qg_gguf_tensor bias =
+            biases[first] ? stack(biases + first, end - first) : (qg_gguf_tensor){0};
+        to->qkv[to->qkv_count++] =
+            (linear){upload_matrix(l, &matrix), upload_vector(l, bias.data ? &bias : NULL)};
+        free((void *)matrix.data);
+        free((void *)bias.data);
+    }
 }
 
 static void load_layer(loader *l, const model_shape *s, layer *to)
 {
     size_t queries = s->heads * s->head_size;
-    size_t keys = s->kv_heads * s->head_size;
 
     to->attention_gain = load_vector(l, "attn_norm.weight", s->width, REQUIRED);
-    to->q = load_linear(l, "attn_q.weight", "attn_q.bias", queries, s->width);
-    to->k = load_linear(l, "attn_k.weight", "attn_k.bias", keys, s->width);
-    to->v = load_linear(l, "attn_v.weight", "attn_v.bias", keys, s->width);
-    to->out = load_linear(l, "attn_output.weight", "attn_output.bias", s->width, queries);
+    load_qkv(l, s, to);
+    to->out.weights = load_matrix(l, "attn_output.weight", s->width, queries, REQUIRED);
+    to->out.bias = load_vector(l, "attn_output.bias", s->width, OPTIONAL);
     to->q_gain = load_vector(l, "attn_q_norm.weight", s->head_size, OPTIONAL);
     to->k_gain =
         load_vector(l, "attn_k_norm.weight", s->head_size, to->q_gain.buffer ? REQUIRED : OPTIONAL);

@@ -25,7 +25,9 @@ typedef struct linear {
 
 typedef struct layer {
     qg_view attention_gain;
-    linear q, k, v, out;
+    linear qkv[3]; /* one after another, in as few matrices as their types allow */
+    size_t qkv_count;
+    linear out;
     qg_view q_gain, k_gain; /* Qwen3's */
     qg_view feed_gain;
     qg_weights *gate, *up, *down;
