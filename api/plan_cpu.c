@@ -3,9 +3,9 @@
 #include "objects.h"
 
 #define CHUNK_WORK                                                                                 \
-    (1u << 15) /* row blocks times sweeps: more chunks even out a slow core, but each starts cold  \
+    (1u << 11) /* row blocks times sweeps, between two looks at the other threads                  \
                 */
-#define MOST_CHUNKS 8u
+#define MOST_CHUNKS 128u
 #define STAGED_CACHE_BYTES                                                                         \
     (512u << 10)      /* an item's activations should stay in a core's L2 cache                    \
                        */

@@ -98,7 +98,7 @@ static void time_row(match *m, const test_case *c)
             double floor_seconds = 0;
             char *operation = describe_projection(s);
             require(chain_open(&t, m->device, &m->chain));
-            require(chain_read_floor(&m->chain, &floor_seconds));
+            require(chain_read_floor(&m->chain, NULL, &floor_seconds));
             load_peer(m, &t);
             printf("| %s %zux%zu | %.1f |", operation, s->rows, s->cols, 1e6 * floor_seconds);
             free(operation);

@@ -14,8 +14,14 @@
 #define HUGE_PAGE ((size_t)2 << 20)
 #define MAX_THREADS 1024u
 
+/* How many chunks of a thread's range have been taken. Launches use the two counts in turn. */
+typedef struct cpu_range {
+    _Alignas(64) uint32_t taken[2];
+} cpu_range;
+
 typedef struct cpu_state {
     uint32_t threads;
+    cpu_range ranges[];
 } cpu_state;
 
 typedef struct cpu_kernel {
@@ -77,7 +83,8 @@ static qg_status cpu_open(const qg_open_request *request, qg_traits *traits, voi
     if (request->threads)
         traits->units = request->threads;
 
-    cpu_state *cpu = malloc(sizeof *cpu);
+    cpu_state *cpu =
+        aligned_alloc(_Alignof(cpu_state), sizeof *cpu + traits->units * sizeof *cpu->ranges);
     if (!cpu)
         return QG_OUT_OF_HOST_MEMORY();
     cpu->threads = traits->units;
@@ -159,29 +166,47 @@ static void cpu_discard(void *state, void *kernel)
     free(kernel);
 }
 
-/* Every thread of the team calls this, and leaves when the launch is complete. */
-static void share_launch(const qg_launch *launch, uint32_t threads)
+/* Every thread of the team calls this. It works through a range of its own, which keeps its reads
+ * in one stream, and then helps with the others'. */
+static void share_launch(cpu_state *cpu, const qg_launch *launch, size_t turn)
 {
     const cpu_kernel *kernel = launch->kernel;
     qg_cpu_args args = {.params = launch->params, .constants = kernel->spec.constants};
-    uint64_t chunks = QG_MIN(launch->groups, threads * QG_MAX(launch->threads, 1));
+    uint32_t own = (uint32_t)omp_get_thread_num();
+    uint32_t range_chunks = QG_MAX(QG_MIN(launch->threads, launch->groups / cpu->threads), 1);
+    uint64_t chunks = (uint64_t)cpu->threads * range_chunks;
+    bool helps = range_chunks > 1 || (uint32_t)omp_get_num_threads() < cpu->threads;
 
     for (size_t slot = 0; slot < SLOT_COUNT; slot++)
         args.slots[slot] = host_address(launch->slots[slot]);
-#pragma omp for schedule(dynamic)
-    for (uint64_t chunk = 0; chunk < chunks; chunk++)
-        kernel->run(&args, (uint32_t)(launch->groups * chunk / chunks),
-                    (uint32_t)(launch->groups * (chunk + 1) / chunks));
+    for (uint32_t range = own; range < cpu->threads; range += (uint32_t)omp_get_num_threads())
+        cpu->ranges[range].taken[1 - turn] = 0;
+    for (uint32_t step = 0; step < (helps ? cpu->threads : 1); step++) {
+        uint64_t range = (own + step) % cpu->threads;
+        uint32_t *taken = &cpu->ranges[range].taken[turn];
+        for (uint32_t next;
+             __atomic_load_n(taken, __ATOMIC_RELAXED) < range_chunks &&
+             (next = __atomic_fetch_add(taken, 1, __ATOMIC_RELAXED)) < range_chunks;) {
+            uint64_t chunk = range * range_chunks + next;
+            kernel->run(&args, (uint32_t)(launch->groups * chunk / chunks),
+                        (uint32_t)(launch->groups * (chunk + 1) / chunks));
+        }
+    }
 }
 
 static qg_status cpu_submit(void *state, void *stream, const qg_launch *launches, size_t count)
 {
-    uint32_t threads = ((const cpu_state *)state)->threads;
+    cpu_state *cpu = state;
 
     (void)stream;
-#pragma omp parallel num_threads(threads)
-    for (size_t i = 0; i < count; i++)
-        share_launch(&launches[i], threads);
+    memset(cpu->ranges, 0, cpu->threads * sizeof *cpu->ranges);
+#pragma omp parallel num_threads(cpu->threads)
+    for (size_t i = 0; i < count; i++) {
+        share_launch(cpu, &launches[i], i % 2);
+        if (i + 1 < count) {
+#pragma omp barrier
+        }
+    }
     return QG_OK;
 }
 

@@ -19,8 +19,11 @@ static void widen_tile(const char *cached, uint size, size_t first, size_t count
     for (uint key = 0; key < LANES; key++) {
         const char *row = cached + 2 * (first + key < count ? first + key : count - 1) * size;
         for (uint col = 0; col < size; col += LANES) {
-            __builtin_prefetch(row + 2 * (size_t)(PREFETCH_KEYS * size + col));
-            tile[col / LANES][key] = load_elements(row, ELEMENT_F16, col, size);
+            if (col % 32 == 0)
+                __builtin_prefetch(row + 2 * (size_t)(PREFETCH_KEYS * size + col));
+            tile[col / LANES][key] = __builtin_expect(col + LANES <= size, 1)
+                                         ? load_f16(row + 2 * (size_t)col)
+                                         : load_elements(row, ELEMENT_F16, col, size);
         }
     }
 }
@@ -47,23 +50,35 @@ FN real score_tile(const attending_head *head, widened_tile keys, uint vectors)
     return dots[0];
 }
 
-static void attend_to_tile(attending_head *head, widened_tile keys, widened_tile values,
-                           uint vectors, uint present)
+/* Each stage is a long chain, so it runs for all heads before the next, and their chains overlap.
+ */
+static void attend_to_tile(attending_head *heads, uint count, widened_tile keys,
+                           widened_tile values, uint vectors, uint present)
 {
-    real scores = score_tile(head, keys, vectors);
-    real largest = real_max(head->largest, ordered_value(largest_lane(ordered_bits(scores))));
-    real fading = decay(largest - head->largest);
-    real weights = as_real(pick_less(LANE_NUMBERS, splat_word(present),
-                                     as_word(softmax_weight(scores, largest)), splat_word(0)));
+    real weights[MOST_ITEM_HEADS];
+    real fading[MOST_ITEM_HEADS];
 
-    head->largest = largest;
-    head->totals = multiply_add(head->totals, fading, weights);
-    for (uint v = 0; v < vectors; v++) {
-        real sums[2] = {head->sums[v] * fading};
-        UNROLL
-        for (uint key = 0; key < LANES; key++)
-            sums[key % 2] = multiply_add(splat_real(weights[key]), values[v][key], sums[key % 2]);
-        head->sums[v] = sums[0] + sums[1];
+    for (uint h = 0; h < count; h++)
+        weights[h] = score_tile(&heads[h], keys, vectors);
+    for (uint h = 0; h < count; h++) {
+        real largest =
+            real_max(heads[h].largest, ordered_value(largest_lane(ordered_bits(weights[h]))));
+        fading[h] = decay(largest - heads[h].largest);
+        weights[h] =
+            as_real(pick_less(LANE_NUMBERS, splat_word(present),
+                              as_word(softmax_weight(weights[h], largest)), splat_word(0)));
+        heads[h].largest = largest;
+        heads[h].totals = multiply_add(heads[h].totals, fading[h], weights[h]);
+    }
+    for (uint h = 0; h < count; h++) {
+        for (uint v = 0; v < vectors; v++) {
+            real sums[2] = {heads[h].sums[v] * fading[h]};
+            UNROLL
+            for (uint key = 0; key < LANES; key++)
+                sums[key % 2] = multiply_add(splat_real(((const float *)&weights[h])[key]),
+                                             values[v][key], sums[key % 2]);
+            heads[h].sums[v] = sums[0] + sums[1];
+        }
     }
 }
 
@@ -97,8 +112,7 @@ static void attend_item(const qg_cpu_args *args, size_t token, uint kv_head, uin
                    keys, tiles[0]);
         widen_tile(args->slots[SLOT_VALUES] + sequence * PARAM(A_VALUE_STRIDE) + head_at, size,
                    first, keys, tiles[1]);
-        for (uint h = 0; h < count; h++)
-            attend_to_tile(&heads[h], tiles[0], tiles[1], vectors, keys - first);
+        attend_to_tile(heads, count, tiles[0], tiles[1], vectors, keys - first);
     }
     for (size_t h = 0; h < count; h++) {
         char *y = args->slots[SLOT_Y] + token * PARAM(P_Y_STRIDE) +

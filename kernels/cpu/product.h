@@ -48,19 +48,21 @@ typedef struct pass {
 
 #define MOST_SUB_BYTES (block_words((block){NULL, SCALING(SCALE_F32, 3)}) * sizeof(word) / SUBS)
 
-FN void prefetch_upcoming(const pass *p, size_t sub_index, uint tokens)
+/* Part `part` of the `parts` of a sub-block's share. Spread out, the requests never fill the queue.
+ */
+FN void prefetch_upcoming(const pass *p, size_t sub_index, uint part, uint parts, uint tokens)
 {
+    const size_t lines = DIVIDE_UP(MOST_SUB_BYTES, 64);
+    const size_t end = (part + 1) * lines * ITEM_TILES / parts;
+
     UNROLL
-    for (uint tile = 0; tile < ITEM_TILES; tile++) {
-        const char *first = p->upcoming[tile] + sub_index * p->upcoming_step;
-        const size_t bytes = MOST_SUB_BYTES;
-        UNROLL
-        for (size_t at = 0; at < bytes; at += 64) {
-            if (tokens < 4)
-                __builtin_prefetch(first + at, 0, 3);
-            else /* it may be a whole item early, and must not crowd the first-level cache */
-                __builtin_prefetch(first + at, 0, 2);
-        }
+    for (size_t i = part * lines * ITEM_TILES / parts; i < end; i++) {
+        const char *line =
+            p->upcoming[i % ITEM_TILES] + sub_index * p->upcoming_step + i / ITEM_TILES * 64;
+        if (tokens < 4)
+            __builtin_prefetch(line, 0, 3);
+        else /* it may be a whole item early, and must not crowd the first-level cache */
+            __builtin_prefetch(line, 0, 2);
     }
 }
 
@@ -115,9 +117,11 @@ FN void multiply_block_q8(const pass *p, size_t index, uint tokens, item_sums su
 {
     UNROLL
     for (uint piece = 0; piece < SUBS * SUB_SCALES; piece++) {
-        if (piece % SUB_SCALES == 0)
-            prefetch_upcoming(p, index * SUBS + piece / SUB_SCALES, tokens);
+        prefetch_upcoming(p, index * SUBS + piece / SUB_SCALES, piece % SUB_SCALES, SUB_SCALES,
+                          tokens);
         multiply_piece_q8(p, index, piece, tokens, sums);
+        if (tokens < 3)
+            KEEP_ORDER(sums[0][0], sums[0][1]);
     }
 }
 #endif
@@ -125,7 +129,7 @@ FN void multiply_block_q8(const pass *p, size_t index, uint tokens, item_sums su
 FN void multiply_block_float(const pass *p, size_t index, uint tokens, item_sums sums)
 {
     for (uint sub = 0; sub < SUBS; sub++) {
-        prefetch_upcoming(p, index * SUBS + sub, tokens);
+        prefetch_upcoming(p, index * SUBS + sub, 0, 1, tokens);
         UNROLL
         for (uint col = 0; col < SUB_COLS; col++) {
             real weights[ITEM_TILES];

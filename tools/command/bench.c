@@ -94,7 +94,7 @@ static qg_status time_case(bench *b, const test_case *c, size_t index, size_t co
         if (i == 0)
             status = chain_open(&b->trial, b->device, &b->chain);
         if (i == 0 && status == QG_OK)
-            status = chain_read_floor(&b->chain, &b->floor_seconds);
+            status = chain_read_floor(&b->chain, NULL, &b->floor_seconds);
         if (status == QG_OK)
             status = time_batch(b, c);
         trial_free(&b->trial);

@@ -65,6 +65,7 @@ typedef struct timing {
     size_t context;
     size_t bytes; /* that it must read */
     double seconds;
+    double floor_seconds;
     bool is_right;
 } timing;
 
@@ -78,28 +79,32 @@ static json_t *start_table(const options *o, const qg_device *device)
     return NULL;
 }
 
-static int report(qg_device *device, json_t *results, timing t)
+/* `calls` is how many operations one run of the contender does. */
+static qg_status time_beside_floor(qg_device *device, contender ours, size_t calls, timing *t)
 {
-    double floor_seconds = 0;
-    int code = complain_of(chain_read_floor(
-        &(chain){device, ATTENTION_CALLS / (t.bytes >> 29 ? 4 : 1), t.bytes}, &floor_seconds));
+    TRY(chain_read_floor(&(chain){device, calls, t->bytes}, &ours, &t->floor_seconds));
+    t->seconds = ours.seconds / (double)calls;
+    return QG_OK;
+}
+
+static int report(json_t *results, timing t)
+{
     double rate = (double)t.batch / t.seconds;
     double bandwidth = 1e-9 * (double)t.bytes / t.seconds;
 
-    if (code == 0 && results)
-        json_array_append_new(results, json_pack("{ss sI sI sf sf sf sf sb}", "operation",
-                                                 t.operation, "batch", (json_int_t)t.batch,
-                                                 "context", (json_int_t)t.context, "microseconds",
-                                                 1e6 * t.seconds, "tokens_per_second", rate,
-                                                 "gb_per_second", bandwidth, "share_of_floor",
-                                                 floor_seconds / t.seconds, "passed", t.is_right));
-    else if (code == 0)
+    if (results)
+        json_array_append_new(
+            results,
+            json_pack("{ss sI sI sf sf sf sf sb}", "operation", t.operation, "batch",
+                      (json_int_t)t.batch, "context", (json_int_t)t.context, "microseconds",
+                      1e6 * t.seconds, "tokens_per_second", rate, "gb_per_second", bandwidth,
+                      "share_of_floor", t.floor_seconds / t.seconds, "passed", t.is_right));
+    else
         printf("%-10s %5zu %8zu %10.1f %10.1f %8.1f %7.0f%% %s\n", t.operation, t.batch, t.context,
-               1e6 * t.seconds, rate, bandwidth, 100 * floor_seconds / t.seconds,
+               1e6 * t.seconds, rate, bandwidth, 100 * t.floor_seconds / t.seconds,
                t.is_right ? "ok" : "WRONG");
-    return code || t.is_right
-               ? code
-               : complain(EXIT_MISMATCH, "a result is wrong; `quadriga check` says more");
+    return t.is_right ? 0
+                      : complain(EXIT_MISMATCH, "a result is wrong; `quadriga check` says more");
 }
 
 typedef struct stepping {
@@ -165,20 +170,20 @@ static int time_steps(const options *o, const model *m, size_t batch, json_t *re
     timing t = {"step", batch, o->context ? o->context : 512};
     size_t layer_bytes = 4 * batch * t.context * m->shape.kv_heads * m->shape.head_size;
     stepping s = {.ids = allocate(3 * batch, sizeof *s.ids)};
-    contender steps = {run_steps, &s};
+
     qg_status status = open_decoder(
         m, (decoder_settings){batch, t.context, batch, batch, o->projection.precision}, &s.decoder);
 
+    t.bytes = m->step_bytes + m->shape.layers * layer_bytes;
     status = status ? status : fill_context(&s, layer_bytes, &(random_source){o->seed});
     status = status ? status : record_step(&s.decoder, (qg_sample_params){0}, &s.step);
-    status = status ? status : race(&steps, 1);
+    status = status ? status : time_beside_floor(m->device, (contender){run_steps, &s}, STEPS, &t);
     status = status ? status : check_choices(&s, &t.is_right);
-    t.bytes = m->step_bytes + m->shape.layers * layer_bytes;
-    t.seconds = steps.seconds / STEPS;
+
     qg_program_free(s.step);
     close_decoder(&s.decoder);
     free(s.ids);
-    return status ? complain_of(status) : report(m->device, results, t);
+    return status ? complain_of(status) : report(results, t);
 }
 
 int run_decode_bench(const options *o)
@@ -212,7 +217,7 @@ static int time_attention(const options *o, qg_device *device, size_t batch, jso
     attention_settings s = {llama3_8b.heads, llama3_8b.kv_heads, llama3_8b.head_size,
                             batch,           t.context,          .decoded = batch};
     replay calls = {.queue = qg_device_queue(device)};
-    contender ours = {run_replay, &calls};
+
     outcome result = {0};
     placement placed;
     trial attention;
@@ -231,15 +236,17 @@ static int time_attention(const options *o, qg_device *device, size_t batch, jso
     for (size_t i = 0; i < ATTENTION_CALLS && status == QG_OK; i++)
         attention.enqueue(&attention, &placed, calls.queue);
     status = status ? status : qg_program_end(calls.queue, &calls.program);
-    status = status ? status : race(&ours, 1);
+    status = status
+                 ? status
+                 : time_beside_floor(device, (contender){run_replay, &calls}, ATTENTION_CALLS, &t);
     status = status ? status : trial_collect(&attention, &placed, &result);
     t.is_right = status == QG_OK && !trial_judge(&attention, &result).problem;
-    t.seconds = ours.seconds / ATTENTION_CALLS;
+
     outcome_free(&result);
     qg_program_free(calls.program);
     trial_unload(&placed);
     trial_free(&attention);
-    return status ? complain_of(status) : report(device, results, t);
+    return status ? complain_of(status) : report(results, t);
 }
 
 int run_attention_bench(const options *o)

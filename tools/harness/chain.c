@@ -113,7 +113,7 @@ qg_status run_replay(void *context)
 }
 
 static qg_status time_scans(const chain *c, const void *noise, size_t bytes, qg_buffer **buffers,
-                            replay *r, double *seconds)
+                            replay *r, contender *rival, double *seconds)
 {
     for (size_t copy = 0; copy < c->copies; copy++) {
         TRY(qg_buffer_create(c->device, bytes, &buffers[copy]));
@@ -124,13 +124,15 @@ static qg_status time_scans(const chain *c, const void *noise, size_t bytes, qg_
         qg_scan(r->queue, buffers[copy], 0, bytes);
     TRY(qg_program_end(r->queue, &r->program));
 
-    contender scans = {run_replay, r};
-    TRY(race(&scans, 1));
-    *seconds = scans.seconds / (double)c->copies * (double)c->bytes / (double)bytes;
+    contender both[2] = {{run_replay, r}, rival ? *rival : (contender){0}};
+    TRY(race(both, rival ? 2 : 1));
+    if (rival)
+        *rival = both[1];
+    *seconds = both[0].seconds / (double)c->copies * (double)c->bytes / (double)bytes;
     return QG_OK;
 }
 
-qg_status chain_read_floor(const chain *c, double *seconds)
+qg_status chain_read_floor(const chain *c, contender *rival, double *seconds)
 {
     size_t bytes = DIVIDE_UP(MIN(MAX(c->bytes, 1), FLOOR_PIECE_BYTES), 16) * 16;
     void *noise = allocate(bytes, 1);
@@ -138,7 +140,7 @@ qg_status chain_read_floor(const chain *c, double *seconds)
     replay r = {.queue = qg_device_queue(c->device)};
 
     random_fill(&(random_source){1}, noise, bytes);
-    qg_status status = time_scans(c, noise, bytes, buffers, &r, seconds);
+    qg_status status = time_scans(c, noise, bytes, buffers, &r, rival, seconds);
     qg_program_free(r.program);
     for (size_t copy = 0; copy < c->copies; copy++)
         qg_buffer_free(buffers[copy]);

@@ -23,9 +23,6 @@ qg_status chain_enqueue(const chain *c, const trial *t, const placement *placed)
 qg_status chain_record(const chain *c, const trial *t, const placement *placed,
                        qg_program **program);
 
-/* Seconds for a kernel that only reads one copy's bytes, in the same kind of chain. */
-qg_status chain_read_floor(const chain *c, double *seconds);
-
 /* Something to time, which returns once its work is complete. */
 typedef struct contender {
     qg_status (*run)(void *context);
@@ -35,6 +32,10 @@ typedef struct contender {
 
 /* The contenders take turns, so that a change in the machine's load falls on all alike. */
 qg_status race(contender *contenders, size_t count);
+
+/* Seconds for a kernel that only reads one copy's bytes, in the same kind of chain. `rival` is
+ * optional, and takes turns with it. */
+qg_status chain_read_floor(const chain *c, contender *rival, double *seconds);
 
 typedef struct replay {
     qg_program *program;

@@ -2,7 +2,7 @@
 #include "math/bits.h"
 
 #ifndef PICK_BITS /* a prelude may know better than its compiler */
-#define PICK_BITS(mask, if_set, otherwise) (((if_set) & (mask)) | ((otherwise) & ~(mask)))
+#define PICK_BITS(mask, if_set, otherwise) ((otherwise) ^ (((otherwise) ^ (if_set)) & (mask)))
 #endif
 
 FN word moved(word bytes, uint from, uint to)
