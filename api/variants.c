@@ -25,6 +25,7 @@ static const qg_variant variants[] = {
 
     {"avx512", &qg_cpu_backend, QG_HAS_AVX2 | QG_HAS_AVX512_VNNI, 16, &qg_cpu_family},
     {"avx2", &qg_cpu_backend, QG_HAS_AVX2, 8, &qg_cpu_family},
+    {"neon", &qg_cpu_backend, QG_HAS_DOT, 4, &qg_cpu_family},
     {"plain", &qg_cpu_backend, 0, 4, &qg_cpu_family},
 };
 

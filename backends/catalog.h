@@ -7,14 +7,23 @@
 
 typedef struct qg_embedded_file {
     const char *name;
-    const void *data; /* aligned to 4 and followed by a zero byte */
+    const void *data; /* aligned to 4; text is followed by a zero byte */
     size_t bytes;
 } qg_embedded_file;
+
+/* A Zstandard frame, and the room that its files point into. */
+typedef struct qg_packed_files {
+    const void *frame;
+    size_t frame_bytes;
+    void *room;
+    size_t room_bytes;
+} qg_packed_files;
 
 /* Text, by its path under kernels/. */
 extern const qg_embedded_file qg_kernel_sources[];
 /* SPIR-V, as kernel.decoder.features. */
 extern const qg_embedded_file qg_spirv_modules[];
+extern const qg_packed_files qg_spirv_modules_packed;
 
 typedef struct qg_cpu_entry {
     const char *name;

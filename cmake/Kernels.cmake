@@ -23,19 +23,19 @@ foreach(decoder ${decoders})
   endif()
 endforeach()
 
-function(embed_files table folder)
+function(embed_files table folder zstd)
   list(TRANSFORM ARGN PREPEND ${folder}/ OUTPUT_VARIABLE paths)
   file(CONFIGURE OUTPUT ${generated}/${table}.list CONTENT "${ARGN}")
   add_custom_command(
     OUTPUT ${generated}/${table}.c
-    COMMAND ${CMAKE_COMMAND} -DTABLE=${table} -DFOLDER=${folder} -DGENERATED=${generated} -P
-            ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    COMMAND ${CMAKE_COMMAND} -DTABLE=${table} -DFOLDER=${folder} -DGENERATED=${generated}
+            -DZSTD=${zstd} -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
     DEPENDS ${paths} ${generated}/${table}.list ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
     VERBATIM)
   target_sources(quadriga_objects PRIVATE ${generated}/${table}.c)
 endfunction()
 
-embed_files(qg_kernel_sources ${kernels} ${gpu_files})
+embed_files(qg_kernel_sources ${kernels} "" ${gpu_files})
 
 # A module for each set of features that matters to the kernel: 1 is QG_HAS_DOT, 2 QG_HAS_SHUFFLE
 # and 8 QG_HAS_TENSOR.
@@ -89,7 +89,7 @@ if(with_vulkan)
       add_shader(product_matrix ${decoder})
     endif()
   endforeach()
-  embed_files(qg_spirv_modules ${generated}/spirv ${modules})
+  embed_files(qg_spirv_modules ${generated}/spirv ${ZSTD} ${modules})
 endif()
 
 set(layers plain)
@@ -100,6 +100,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_options -mavx2 -mfma -mf16c)
   set(avx512_feature QG_HAS_AVX512_VNNI)
   set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(PREPEND layers neon)
+  set(neon_feature QG_HAS_DOT)
+  set(neon_options -march=armv8.2-a+dotprod)
 endif()
 
 # One translation unit, which defines the kernels named last.

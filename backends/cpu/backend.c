@@ -9,6 +9,8 @@
 #include <unistd.h>
 #ifdef __x86_64__
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 #define HUGE_PAGE ((size_t)2 << 20)
@@ -58,6 +60,10 @@ static void describe_processor(qg_traits *traits)
 static void describe_processor(qg_traits *traits)
 {
     snprintf(traits->description, sizeof traits->description, "host processor");
+#ifdef __aarch64__
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+        traits->features |= QG_HAS_DOT;
+#endif
 }
 #endif
 

@@ -28,6 +28,7 @@ qg_status qg_vulkan_open_layouts(vulkan_state *vk)
         .pPushConstantRanges = &constants,
     };
 
+    QG_TRY(qg_vulkan_unpack_shaders());
     QG_TRY(VULKAN(vk, vkCreateDescriptorSetLayout, vk->device, &set, NULL, &vk->set_layout));
     return VULKAN(vk, vkCreatePipelineLayout, vk->device, &layout, NULL, &vk->pipeline_layout);
 }

@@ -76,6 +76,7 @@ qg_status qg_vulkan_write(void *state, void *stream, qg_binding target, const vo
 qg_status qg_vulkan_read(void *state, void *stream, qg_binding source, void *target);
 
 /* pipeline.c */
+qg_status qg_vulkan_unpack_shaders(void);
 qg_status qg_vulkan_open_layouts(vulkan_state *vk);
 qg_status qg_vulkan_build(void *state, const qg_kernel_spec *spec, void **kernel);
 void qg_vulkan_discard(void *state, void *kernel);
