@@ -172,8 +172,9 @@ static void open_all_targets(const qg_device_list *devices)
 
 int main(int argc, char **argv)
 {
-    const test *const tables[] = {reference_tests, gguf_tests,   api_tests,      weights_tests,
-                                  contract_tests,  hazard_tests, quantize_tests, native_tests};
+    const test *const tables[] = {reference_tests, gguf_tests,     api_tests,
+                                  weights_tests,   contract_tests, hazard_tests,
+                                  quantize_tests,  step_tests,     native_tests};
     qg_device_list *devices = NULL;
     case_list cases = {0};
 

@@ -15,6 +15,8 @@ import unittest
 from pathlib import Path
 from typing import Any
 
+from gguf_writer import F32, Tensor, gguf_bytes, gguf_text
+
 BUILD = Path(sys.argv.pop(1)).resolve()
 HOSTILE_NAME = "blk.0.\x1b[2J\"; $(x) '.weight"
 ROWS, COLS = 48, 256
@@ -25,23 +27,17 @@ def run(*arguments: object, program: str = "quadriga", **settings: Any) -> Any:
     return subprocess.run(command, capture_output=True, text=True, check=False, **settings)
 
 
-def gguf_text(text: str) -> bytes:
-    return struct.pack("<Q", len(text.encode())) + text.encode()
-
-
 def model_bytes(first_weight: float = 0.5) -> bytes:
     """A model of two F32 matrices."""
     source = random.Random(1)
-    names = ["blk.0.attn_q.weight", HOSTILE_NAME]
-    values = [first_weight] + [source.gauss(0, 0.05) for _ in range(2 * ROWS * COLS - 1)]
-    head = b"GGUF" + struct.pack("<IQQ", 3, len(names), 1)
-    head += gguf_text("general.architecture") + struct.pack("<I", 8) + gguf_text("llama")
-    for index, name in enumerate(names):
-        head += gguf_text(name) + struct.pack("<IQQIQ", 2, COLS, ROWS, 0, index * 4 * ROWS * COLS)
-    return head + bytes(-len(head) % 32) + struct.pack(f"<{len(values)}f", *values)
+    tensors = {}
+    for name in ("blk.0.attn_q.weight", HOSTILE_NAME):
+        values = [first_weight] + [source.gauss(0, 0.05) for _ in range(ROWS * COLS - 1)]
+        tensors[name] = Tensor((ROWS, COLS), F32, struct.pack(f"<{len(values)}f", *values))
+    return gguf_bytes({"general.architecture": "llama"}, tensors)
 
 
-class CommandTest(unittest.TestCase):
+class CommandCase(unittest.TestCase):
     def setUp(self) -> None:
         self.folder = Path(tempfile.mkdtemp())
         self.addCleanup(shutil.rmtree, self.folder)
@@ -53,6 +49,8 @@ class CommandTest(unittest.TestCase):
         self.assertEqual(result.returncode, code, result.stdout + result.stderr)
         self.assertIn(words, result.stderr)
 
+
+class CommandTest(CommandCase):
     def quantize(self, *arguments: object, **settings: Any) -> Any:
         return run("quantize", "-d", "cpu", self.model, *arguments, **settings)
 
