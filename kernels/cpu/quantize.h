@@ -184,28 +184,40 @@ FN void store_scales(char *target, size_t stride, word bits, uint count, uint ty
             put_bytes(target + i * stride, bits[i], SCALE_BYTES(type));
 }
 
-/* Stores the scales of up to LANES blocks from `first`, and returns their coding scales. */
-FN real compute_scales(const qg_cpu_args *args, chunk *c, size_t first, char *target)
+/* Finds the chunk's coding scales, and stores its scales. Each stage is a long chain, so it runs
+ * for all blocks before the next. */
+FN void compute_scales(const qg_cpu_args *args, chunk *c, char *target)
 {
 #define BLOCKS_LARGEST(fixed)                                                                      \
     (blocks < LANES || c->block_spans > 2 ? blocks_largest(x, fixed, blocks, c->block_spans)       \
      : c->block_spans == 1                ? blocks_largest(x, fixed, LANES, 1)                     \
                                           : blocks_largest(x, fixed, LANES, 2))
-    uint type = MODE_SCALE_TYPE(PARAM(P_MODE));
-    uint blocks = fewer(LANES, c->blocks - first);
+    const uint mode = PARAM(P_MODE);
+    const size_t stride = PARAM(Q_SCALE_STRIDE);
+    const size_t count = c->blocks;
     size_t block_bytes = c->block_spans * SPAN_COLS * PARAM(Q_X_STRIDE);
-    const char *x = c->x + first * block_bytes;
-    word largest = FOR_FIXED_TYPE(PARAM(P_X_TYPE), BLOCKS_LARGEST);
+    word largest[MOST_BLOCKS / LANES];
+    word overall = {0};
 
-    c->largest = larger(c->largest, largest);
-    if (__builtin_expect(largest_lane(largest)[0] >= F32_INFINITY, 0)) {
-        for (uint i = 0; i < blocks; i++)
-            largest[i] = finite_largest(x + i * block_bytes, PARAM(P_X_TYPE), c->block_spans);
+    for (size_t first = 0; first < count; first += LANES) {
+        uint blocks = fewer(LANES, count - first);
+        const char *x = c->x + first * block_bytes;
+        largest[first / LANES] = FOR_FIXED_TYPE(PARAM(P_X_TYPE), BLOCKS_LARGEST);
+        overall = larger(overall, largest[first / LANES]);
     }
-    real given = computed_scale(largest, MODE_VALUE(PARAM(P_MODE)));
-    word bits = scale_bits(given, type);
-    store_scales(target, PARAM(Q_SCALE_STRIDE), bits, blocks, type);
-    return coding_scale(given, bits, type);
+    c->largest = overall;
+    if (__builtin_expect(largest_lane(overall)[0] >= F32_INFINITY, 0)) {
+        for (size_t i = 0; i < count; i++)
+            largest[i / LANES][i % LANES] =
+                finite_largest(c->x + i * block_bytes, PARAM(P_X_TYPE), c->block_spans);
+    }
+    for (size_t first = 0; first < count; first += LANES) {
+        real given = computed_scale(largest[first / LANES], MODE_VALUE(mode));
+        word bits = scale_bits(given, MODE_SCALE_TYPE(mode));
+        store_scales(target + first * stride, stride, bits, fewer(LANES, count - first),
+                     MODE_SCALE_TYPE(mode));
+        c->scales[first / LANES] = coding_scale(given, bits, MODE_SCALE_TYPE(mode));
+    }
 }
 
 /* The coding scales for what SLOT_SOURCE holds, given in the low bits of each lane. */
@@ -230,46 +242,53 @@ FN void store_span_bytes(char *target, const word values[SPAN_VECTORS])
 }
 #endif
 
-/* From a code in each byte, which it may overwrite, to `bits` for each. */
-static void pack_codes(char *target, char *codes, size_t count, uint bits)
+/* From a vector's codes, one in each byte, to `bits` for each. */
+FN void pack_vector(char *target, const char *codes, uint bits)
 {
-    for (size_t at = 0; at < count && bits == 4; at += sizeof(word)) {
-        word pairs = load_word(codes + at) & 0x0F0F0F0Fu;
-        pairs |= pairs >> 4;
-        store_halves(codes + at / 2, (pairs & 0xFFu) | (pairs >> 8 & 0xFF00u));
-    }
-    for (size_t at = 0; at < count && bits == 2; at += sizeof(word)) {
-        word pairs = load_word(codes + at) & 0x03030303u;
-        pairs |= pairs >> 6;
-        store_bytes(codes + at / 4, pairs | pairs >> 12);
-    }
-    memcpy(target, codes, count * bits / 8);
+    word pairs = load_word(codes) & (bits == 4 ? 0x0F0F0F0Fu : 0x03030303u);
+
+    pairs |= pairs >> (8 - bits);
+    if (bits == 4)
+        store_halves(target, (pairs & 0xFFu) | (pairs >> 8 & ~0xFFu));
+    else
+        store_bytes(target, pairs | pairs >> 12);
+}
+
+static void pack_codes(char *target, const char *codes, size_t count, uint bits)
+{
+    size_t whole = bits == 8 ? 0 : count / sizeof(word) * sizeof(word);
+    char last[sizeof(word)];
+
+    for (size_t at = 0; at < whole && bits == 4; at += sizeof(word))
+        pack_vector(target + at / 2, codes + at, 4);
+    for (size_t at = 0; at < whole && bits == 2; at += sizeof(word))
+        pack_vector(target + at / 4, codes + at, 2);
+    if (bits < 8 && whole < count)
+        pack_vector(last, codes + whole, bits);
+    memcpy(target + whole * bits / 8, bits == 8 ? codes : last, (count - whole) * bits / 8);
 }
 
 /* A byte for each code. The quick way holds for tame scales and values. */
 FN void code_chunk(const chunk *c, uint type, uint value, bool is_quick, bool are_powers)
 {
-    const size_t blocks = c->blocks;
-    const size_t block_spans = c->block_spans;
+    const size_t spans = c->blocks * c->block_spans;
+    /* Blocks are too short for a loop of their own, so a span's is found in fixed point. */
+    const size_t block_step = DIVIDE_UP((size_t)1 << 32, c->block_spans);
     const char *x = c->x;
     char *codes = c->codes;
 
-    for (size_t block = 0, span = 0; block < blocks; block++) {
-        real scale = splat_real(((const float *)c->scales)[block]);
-        real inverse = splat_real(((const float *)c->inverses)[block]);
-        for (size_t end = span + block_spans; span < end; span++) {
-            word found[SPAN_VECTORS];
-            prefetch_span(x, type, span);
-            UNROLL
-            for (size_t i = 0; i < SPAN_VECTORS; i++) {
-                real given = span_vector(x, type, span, i);
-                real quotient =
-                    are_powers ? given * inverse : quick_quotient(given, scale, inverse);
-                found[i] =
-                    is_quick ? value_code(quotient, value) : any_value_code(given, scale, value);
-            }
-            store_span_bytes(codes + span * SPAN_COLS, found);
+    for (size_t span = 0; span < spans; span++) {
+        real scale = splat_real(((const float *)c->scales)[span * block_step >> 32]);
+        real inverse = splat_real(((const float *)c->inverses)[span * block_step >> 32]);
+        word found[SPAN_VECTORS];
+        prefetch_span(x, type, span);
+        UNROLL
+        for (size_t i = 0; i < SPAN_VECTORS; i++) {
+            real given = span_vector(x, type, span, i);
+            real quotient = are_powers ? given * inverse : quick_quotient(given, scale, inverse);
+            found[i] = is_quick ? value_code(quotient, value) : any_value_code(given, scale, value);
         }
+        store_span_bytes(codes + span * SPAN_COLS, found);
     }
 }
 
@@ -302,9 +321,11 @@ static void code_blocks(chunk *c, uint type, uint value)
         CASE_OF_VALUE(4)
         CASE_OF_VALUE(5)
         CASE_OF_VALUE(VALUE_E4M3)
-        CASE_OF_VALUE(VALUE_E5M2) CASE_OF_VALUE(VALUE_E2M1)
+        CASE_OF_VALUE(VALUE_E5M2)
+        CASE_OF_VALUE(VALUE_E2M1)
 #endif
-            default : code_chunk(c, type, value, false, false);
+    default:
+        code_chunk(c, type, value, false, false);
     }
 }
 
@@ -313,10 +334,7 @@ static void find_scales(const qg_cpu_args *args, chunk *c, size_t at)
     size_t stride = PARAM(Q_SCALE_STRIDE);
 
     if (PARAM(P_MODE) & MODE_ONE_PASS) {
-        c->largest = splat_word(0);
-        for (size_t i = 0; i < c->blocks; i += LANES)
-            c->scales[i / LANES] =
-                compute_scales(args, c, i, args->slots[SLOT_SCALES] + at + i * stride);
+        compute_scales(args, c, args->slots[SLOT_SCALES] + at);
         return;
     }
     c->largest = any_largest(c->x, PARAM(P_X_TYPE), c->blocks * c->block_spans, false);
