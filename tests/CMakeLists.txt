@@ -26,3 +26,12 @@ add_test(NAME command COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_command
 add_executable(example-matmul ${PROJECT_SOURCE_DIR}/examples/matmul.c)
 target_link_libraries(example-matmul PRIVATE quadriga::quadriga)
 set_target_properties(example-matmul PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Clang takes up to a minute to optimise one instrumented kernel, and under a second not to.
+if(QUADRIGA_SANITIZE AND CMAKE_C_COMPILER_ID MATCHES "Clang")
+  get_target_property(kernel_units quadriga_objects SOURCES)
+  list(FILTER kernel_units INCLUDE REGEX "/kernels/")
+  set_property(SOURCE ${kernel_units} TARGET_DIRECTORY quadriga_objects APPEND PROPERTY COMPILE_OPTIONS -O0)
+endif()
+
+add_subdirectory(fuzz)
