@@ -73,40 +73,45 @@ static int compare_devices(const void *a, const void *b)
     return (rank(a) > rank(b)) - (rank(a) < rank(b));
 }
 
-static void list_backend(qg_device_list *list, const qg_backend *backend)
+/* The list grows here, since a driver that is asked twice may not give the same count. */
+static qg_status list_backend(qg_device_list **list, const qg_backend *backend)
 {
     uint32_t count = 0;
     bool is_present = backend->count(&count) == QG_OK;
+    size_t entries = is_present ? count : 1;
+    qg_device_list *grown =
+        realloc(*list, sizeof *grown + ((*list)->count + entries) * sizeof grown->devices[0]);
 
-    for (uint32_t index = 0; index < (is_present ? count : 1); index++) {
-        qg_described *device = &list->devices[list->count++];
-        device->backend = backend;
-        device->index = index;
+    if (!grown)
+        return QG_OUT_OF_HOST_MEMORY();
+    *list = grown;
+    for (uint32_t index = 0; index < entries; index++) {
+        qg_described *device = &grown->devices[grown->count++];
+        *device = (qg_described){.backend = backend, .index = index};
         name_device(device, is_present);
         if (!is_present || backend->describe(index, &device->traits) != QG_OK)
             snprintf(device->reason, sizeof device->reason, "%s", qg_error());
     }
+    return QG_OK;
 }
 
 qg_status qg_device_list_create(qg_device_list **list)
 {
-    size_t room = 0;
-
     QG_REQUIRE(list);
-    for (size_t i = 0; i < QG_BACKEND_COUNT; i++) {
-        uint32_t count = 0;
-        qg_backends[i]->count(&count);
-        room += count + 1;
-    }
-    qg_device_list *made = *list = calloc(1, sizeof *made + room * sizeof made->devices[0]);
-    if (!made)
-        return QG_OUT_OF_HOST_MEMORY();
+    *list = NULL;
 
-    for (size_t i = 0; i < QG_BACKEND_COUNT; i++)
-        list_backend(made, qg_backends[i]);
+    qg_device_list *made = calloc(1, sizeof *made);
+    qg_status status = made ? QG_OK : QG_OUT_OF_HOST_MEMORY();
+    for (size_t i = 0; i < QG_BACKEND_COUNT && status == QG_OK; i++)
+        status = list_backend(&made, qg_backends[i]);
+    if (status != QG_OK) {
+        free(made);
+        return status;
+    }
     qsort(made->devices, made->count, sizeof made->devices[0], compare_devices);
     for (size_t i = 0; i < made->count; i++)
         qg_fill_description(&made->devices[i]);
+    *list = made;
     return QG_OK;
 }
 
