@@ -41,8 +41,11 @@ static qg_status enter(const cuda_state *cuda, int *mode)
 {
     *mode = CUDA_CAPTURE_RELAXED;
     QG_TRY(CUDA(cuCtxPushCurrent, cuda->context));
-    qg_cuda.cuThreadExchangeStreamCaptureMode(mode);
-    return QG_OK;
+
+    qg_status status = CUDA(cuThreadExchangeStreamCaptureMode, mode);
+    if (status != QG_OK) /* leave() would take the relaxed mode for the caller's, and keep it */
+        qg_cuda.cuCtxPopCurrent(&(void *){NULL});
+    return status;
 }
 
 static qg_status leave(int *mode, qg_status status)
@@ -61,6 +64,17 @@ static qg_status leave(int *mode, qg_status status)
         qg_status entered = enter(state, &mode);                                                   \
         entered != QG_OK ? entered : leave(&mode, call);                                           \
     })
+
+/* A release is tried even if our context cannot be entered, since there is no later chance. */
+static void release(const cuda_state *cuda, int (*destroy)(void *), void *object)
+{
+    int mode;
+    bool has_entered = enter(cuda, &mode) == QG_OK;
+
+    destroy(object);
+    if (has_entered)
+        leave(&mode, QG_OK);
+}
 
 static qg_status cuda_count(uint32_t *devices)
 {
@@ -137,7 +151,7 @@ static qg_status cuda_wrap_stream(void *state, void *native)
 static void cuda_close_stream(void *state, void *stream, bool is_wrapped)
 {
     if (!is_wrapped)
-        IN_CONTEXT(state, CUDA(cuStreamDestroy, stream));
+        release(state, qg_cuda.cuStreamDestroy, stream);
 }
 
 static void cuda_close(void *state)
@@ -211,7 +225,7 @@ static qg_status cuda_wrap(void *state, void *native, uint64_t bytes, qg_memory 
 static void cuda_release(void *state, qg_memory *memory, bool is_wrapped)
 {
     if (!is_wrapped)
-        IN_CONTEXT(state, CUDA(cuMemFree, memory->handle));
+        release(state, qg_cuda.cuMemFree, memory->handle);
 }
 
 static char *device_address(qg_binding binding)
@@ -256,7 +270,7 @@ static void cuda_discard(void *state, void *handle)
     cuda_kernel *kernel = handle;
 
     if (kernel->module)
-        IN_CONTEXT(state, CUDA(cuModuleUnload, kernel->module));
+        release(state, qg_cuda.cuModuleUnload, kernel->module);
     free(kernel);
 }
 
@@ -371,7 +385,7 @@ static qg_status cuda_replay(void *state, void *stream, void *recording)
 
 static void cuda_forget(void *state, void *recording)
 {
-    IN_CONTEXT(state, CUDA(cuGraphExecDestroy, ((cuda_recording *)recording)->graph));
+    release(state, qg_cuda.cuGraphExecDestroy, ((cuda_recording *)recording)->graph);
     free(recording);
 }
 
