@@ -28,10 +28,13 @@ target_link_libraries(example-matmul PRIVATE quadriga::quadriga)
 set_target_properties(example-matmul PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # Clang takes up to a minute to optimise one instrumented kernel, and under a second not to.
+# Tracing a kernel's comparisons would only slow the fuzzer.
 if(QUADRIGA_SANITIZE AND CMAKE_C_COMPILER_ID MATCHES "Clang")
   get_target_property(kernel_units quadriga_objects SOURCES)
   list(FILTER kernel_units INCLUDE REGEX "/kernels/")
-  set_property(SOURCE ${kernel_units} TARGET_DIRECTORY quadriga_objects APPEND PROPERTY COMPILE_OPTIONS -O0)
+  set_property(SOURCE ${kernel_units} TARGET_DIRECTORY quadriga_objects APPEND
+               PROPERTY COMPILE_OPTIONS -O0 -fno-sanitize-coverage=trace-cmp)
 endif()
 
+add_subdirectory(faults)
 add_subdirectory(fuzz)
