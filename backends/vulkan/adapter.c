@@ -282,9 +282,11 @@ qg_status qg_vulkan_create_device(vulkan_state *vk)
                                                           : 0,
         .ppEnabledExtensionNames = extension_names,
     };
+    VkDevice device = VK_NULL_HANDLE;
 
-    QG_TRY(qg_vulkan_check(vkCreateDevice(vk->adapter.physical, &info, NULL, &vk->device),
+    QG_TRY(qg_vulkan_check(vkCreateDevice(vk->adapter.physical, &info, NULL, &device),
                            "vkCreateDevice"));
+    vk->device = device;
     volkLoadDeviceTable(&vk->table, vk->device);
     vk->table.vkGetDeviceQueue(vk->device, vk->adapter.queue_family, 0, &vk->queue);
     return QG_OK;

@@ -23,7 +23,7 @@ static qg_status create_batch(vulkan_state *vk, uint32_t launches, vulkan_batch 
         .commandBufferCount = 1,
     };
 
-    QG_TRY(VULKAN(vk, vkCreateDescriptorPool, vk->device, &pool, NULL, &batch->descriptors));
+    QG_TRY(VULKAN_CREATE(vk, vkCreateDescriptorPool, &pool, &batch->descriptors));
     return VULKAN(vk, vkAllocateCommandBuffers, vk->device, &commands, &batch->commands);
 }
 
@@ -36,10 +36,10 @@ qg_status qg_vulkan_open_batches(vulkan_state *vk)
     };
     VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
 
-    QG_TRY(VULKAN(vk, vkCreateCommandPool, vk->device, &pool, NULL, &vk->command_pool));
+    QG_TRY(VULKAN_CREATE(vk, vkCreateCommandPool, &pool, &vk->command_pool));
     for (size_t i = 0; i < VULKAN_BATCHES; i++) {
         QG_TRY(create_batch(vk, VULKAN_BATCH_LAUNCHES, &vk->batches[i]));
-        QG_TRY(VULKAN(vk, vkCreateFence, vk->device, &fence, NULL, &vk->batches[i].fence));
+        QG_TRY(VULKAN_CREATE(vk, vkCreateFence, &fence, &vk->batches[i].fence));
     }
     return QG_OK;
 }

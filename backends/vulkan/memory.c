@@ -29,7 +29,7 @@ static qg_status create_buffer(vulkan_state *vk, uint64_t bytes, VkMemoryPropert
     VkMemoryRequirements requirements;
 
     buffer->bytes = info.size;
-    QG_TRY(VULKAN(vk, vkCreateBuffer, vk->device, &info, NULL, &buffer->buffer));
+    QG_TRY(VULKAN_CREATE(vk, vkCreateBuffer, &info, &buffer->buffer));
     vk->table.vkGetBufferMemoryRequirements(vk->device, buffer->buffer, &requirements);
 
     VkMemoryAllocateInfo allocation = {
@@ -42,7 +42,7 @@ static qg_status create_buffer(vulkan_state *vk, uint64_t bytes, VkMemoryPropert
     if (allocation.memoryTypeIndex == vk->adapter.memory.memoryTypeCount)
         allocation.memoryTypeIndex =
             find_type(&vk->adapter.memory, requirements.memoryTypeBits, needed);
-    QG_TRY(VULKAN(vk, vkAllocateMemory, vk->device, &allocation, NULL, &buffer->memory));
+    QG_TRY(VULKAN_CREATE(vk, vkAllocateMemory, &allocation, &buffer->memory));
     return VULKAN(vk, vkBindBufferMemory, vk->device, buffer->buffer, buffer->memory, 0);
 }
 

@@ -29,8 +29,8 @@ qg_status qg_vulkan_open_layouts(vulkan_state *vk)
     };
 
     QG_TRY(qg_vulkan_unpack_shaders());
-    QG_TRY(VULKAN(vk, vkCreateDescriptorSetLayout, vk->device, &set, NULL, &vk->set_layout));
-    return VULKAN(vk, vkCreatePipelineLayout, vk->device, &layout, NULL, &vk->pipeline_layout);
+    QG_TRY(VULKAN_CREATE(vk, vkCreateDescriptorSetLayout, &set, &vk->set_layout));
+    return VULKAN_CREATE(vk, vkCreatePipelineLayout, &layout, &vk->pipeline_layout);
 }
 
 /* The build leaves out a feature that a kernel has no use for, so subsets are tried too. */
@@ -68,7 +68,7 @@ static qg_status create_pipeline(vulkan_state *vk, const qg_kernel_spec *spec,
 
     for (uint32_t i = 0; i < C_COUNT; i++)
         entries[i] = (VkSpecializationMapEntry){i, i * 4, sizeof(uint32_t)};
-    QG_TRY(VULKAN(vk, vkCreateShaderModule, vk->device, &code, NULL, &info.stage.module));
+    QG_TRY(VULKAN_CREATE(vk, vkCreateShaderModule, &code, &info.stage.module));
     qg_status status =
         VULKAN(vk, vkCreateComputePipelines, vk->device, cache, 1, &info, NULL, pipeline);
     vk->table.vkDestroyShaderModule(vk->device, info.stage.module, NULL);
@@ -119,7 +119,7 @@ qg_status qg_vulkan_build(void *state, const qg_kernel_spec *spec, void **kernel
         .pInitialData = cached.data,
     };
     VkPipelineCache cache = VK_NULL_HANDLE;
-    qg_status status = VULKAN(vk, vkCreatePipelineCache, vk->device, &info, NULL, &cache);
+    qg_status status = VULKAN_CREATE(vk, vkCreatePipelineCache, &info, &cache);
     free(cached.data);
     if (status == QG_OK)
         status = create_pipeline(vk, spec, module, cache, (VkPipeline *)kernel);

@@ -62,6 +62,15 @@ qg_status qg_vulkan_check(VkResult result, const char *call);
 
 #define VULKAN(vk, name, ...) qg_vulkan_check((vk)->table.name(__VA_ARGS__), #name)
 
+/* A failure leaves the handle undefined, so it is cleared for whoever cleans up. */
+#define VULKAN_CREATE(vk, name, info, handle)                                                      \
+    __extension__({                                                                                \
+        VkResult created = (vk)->table.name((vk)->device, info, NULL, handle);                     \
+        if (created < VK_SUCCESS)                                                                  \
+            *(handle) = VK_NULL_HANDLE;                                                            \
+        qg_vulkan_check(created, #name);                                                           \
+    })
+
 /* adapter.c */
 qg_status qg_vulkan_count(uint32_t *devices);
 qg_status qg_vulkan_inspect(uint32_t index, vulkan_adapter *adapter);

@@ -41,7 +41,8 @@ static const driver_call calls[] = {
     {"clReleaseKernel", .releases = {GIVEN, 0}},
 
 #define VULKAN_OBJECT(type)                                                                        \
-    {"vkCreate" #type, {POINTED, 3}}, VULKAN_RELEASE("vkDestroy" #type, GIVEN, 1)
+    {"vkCreate" #type, {POINTED, 3}, .spoils_output = true},                                       \
+        VULKAN_RELEASE("vkDestroy" #type, GIVEN, 1)
 #define VULKAN_RELEASE(name, ...)                                                                  \
     {                                                                                              \
         name, .releases = {__VA_ARGS__}, .cannot_fail = true                                       \
@@ -54,9 +55,9 @@ static const driver_call calls[] = {
     VULKAN_OBJECT(PipelineCache),
     VULKAN_OBJECT(PipelineLayout),
     VULKAN_OBJECT(ShaderModule),
-    {"vkCreateDevice", {POINTED, 3}},
+    {"vkCreateDevice", {POINTED, 3}, .spoils_output = true},
     VULKAN_RELEASE("vkDestroyDevice", GIVEN, 0),
-    {"vkAllocateMemory", {POINTED, 3}},
+    {"vkAllocateMemory", {POINTED, 3}, .spoils_output = true},
     VULKAN_RELEASE("vkFreeMemory", GIVEN, 1),
     {"vkCreateComputePipelines", {POINTED, 5}},
     VULKAN_RELEASE("vkDestroyPipeline", GIVEN, 1),

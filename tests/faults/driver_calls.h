@@ -21,6 +21,7 @@ typedef struct driver_call {
     place releases; /* a release takes effect even when it reports a failure */
     bool cannot_fail;
     bool sets_capture_mode; /* putting the caller's back is a release */
+    bool spoils_output;     /* after a failure, Vulkan leaves most handles undefined */
     bool is_pooled;         /* what it makes goes when its command pool does */
 } driver_call;
 

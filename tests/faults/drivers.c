@@ -44,6 +44,8 @@ static uintptr_t handle_at(place where, const word *arguments, intptr_t result)
 
 static intptr_t report_failure(const driver_call *call, const word *arguments)
 {
+    if (call->spoils_output)
+        *(uintptr_t *)arguments[call->makes.argument] = UINTPTR_MAX;
     if (call->makes.kind != RESULT)
         return failure_code(call->name);
     *(int32_t *)arguments[call->makes.argument] = failure_code(call->name);
