@@ -1,0 +1,41 @@
+"""What the extension needs of NumPy and PyTorch. PyTorch is used only if the caller imported it."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def on_host(value: Any) -> Any:
+    return value.cpu() if is_tensor(value) else value
+
+
+def contiguous_copy(array: Any) -> Any:
+    return np.array(array, order="C")
+
+
+def torch_entry_points(name: str, value: object) -> tuple[Any, Any, Any, Any]:
+    """The tensor type, and functions that export one, find the current stream and allocate."""
+    if not is_tensor(value):
+        raise TypeError(
+            f"{name} must be a NumPy array, a PyTorch tensor or a Buffer, "
+            f"not {type(value).__name__}"
+        )
+    torch = sys.modules["torch"]
+
+    def public_stream(index: int) -> Any:
+        return torch.cuda.current_stream(index).cuda_stream
+
+    def allocate(like: Any, shape: tuple[int, ...], dtype: str | None) -> Any:
+        if dtype is None:
+            return like.new_empty(shape)
+        return like.new_empty(shape, dtype=getattr(torch, dtype))
+
+    # The public way builds a Stream object, which takes microseconds.
+    stream = getattr(torch._C, "_cuda_getCurrentRawStream", public_stream)
+    return torch.Tensor, torch.utils.dlpack.to_dlpack, stream, allocate
