@@ -111,10 +111,12 @@ static qg_status bind(call *c, operand *o)
         o->view->buffer = ((owned_object *)o->array.object)->handle;
         return QG_OK;
     }
-    if (!o->array.is_on_gpu && !c->device->is_cpu)
+
+    /* Wrapping no bytes allocates, and freeing that waits for the device. */
+    size_t bytes = o->rows && o->row_bytes ? (o->rows - 1) * o->stride + o->row_bytes : 0;
+    if ((!o->array.is_on_gpu && !c->device->is_cpu) || (bytes == 0 && !(o->usage & IN_PLACE)))
         return stage(c, o);
 
-    size_t bytes = o->rows && o->row_bytes ? (o->rows - 1) * o->stride + o->row_bytes : 0;
     qg_status status = qg_buffer_wrap(c->device->device, o->array.data, bytes, &o->view->buffer);
     o->is_wrapped = status == QG_OK;
     return status;

@@ -15,6 +15,11 @@ def on_host(value: Any) -> Any:
     return value.cpu() if is_tensor(value) else value
 
 
+def alias(value: Any) -> Any:
+    """Holds a tensor's memory even if its `data` is replaced, as Module.to() does."""
+    return value.detach() if is_tensor(value) else value
+
+
 def contiguous_copy(array: Any) -> Any:
     return np.array(array, order="C")
 

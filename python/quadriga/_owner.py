@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 from . import _native
 from ._errors import InvalidError
 from ._gguf import GgufFile
-from ._interop import on_host
+from ._interop import alias, on_host
 from ._native import Buffer, Rotation, Weights
 from ._types import Array, HostData, Preset, Scheme
 
@@ -98,7 +98,7 @@ class Owner:
 
     def weights_in_place(self, matrix: Array, *, transposed: bool = False) -> Weights:
         """Uses a float matrix in this device's memory without a copy, and keeps it alive."""
-        return _native.wrap_weights(self._connection, matrix, transposed)
+        return _native.wrap_weights(self._connection, alias(matrix), transposed)
 
     def load(self, file: GgufFile | str | os.PathLike[str], name: str) -> Weights:
         """Uploads a GGUF file's tensor."""

@@ -53,6 +53,13 @@ class Tensors(TensorCase):
         with self.assertRaisesRegex(InvalidError, "y overlaps x"):
             self.device.matmul(x, self.weights, out=x[:, :ROWS])
 
+    def test_weights_in_place_survive_a_module_changing_dtype(self) -> None:
+        x, linear = self.tensor(2, COLS), torch.nn.Linear(COLS, 1024, bias=False).to(self.place)
+        weights, expected = self.device.weights_in_place(linear.weight), to_numpy(linear(x))
+        linear.half()
+        torch.zeros(1024, COLS, device=self.place)  # would take over freed memory
+        assert_near(to_numpy(self.device.matmul(x, weights)), expected, 2e-3)
+
     def test_views(self) -> None:
         wide, out = self.tensor(4, 2 * COLS), torch.zeros(4, ROWS + 3, device=self.place)
         for x in (wide[:, COLS:], wide[:, ::2], wide[0, :COLS].expand(4, COLS)):
