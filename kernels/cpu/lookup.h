@@ -1,4 +1,5 @@
-/* prelude/lookup.h for layers that can shuffle bytes within each 16. */
+/* signed_lookup() of prelude/scalar.h, for layers that can shuffle bytes within each 16. */
+#define HAS_SIGNED_LOOKUP
 
 FN word signed_lookup(word bytes, uint upper, uint low, uint high, uint bias)
 {

@@ -4,7 +4,6 @@
 #define FLOAT_TOKENS 4u
 #include "cpu/vector.h"
 #include "prelude/half.h"
-#include "prelude/lookup.h"
 
 /* This layer is for correctness, and unrolling it would double the library. */
 #undef UNROLL

@@ -81,8 +81,10 @@ FN word low_bytes(word a, word b, word c, word d)
     return byte_permute(byte_permute(a, b, 0x40u), byte_permute(c, d, 0x40u), 0x5410u);
 }
 
-/* See prelude/lookup.h. A selector with its top bit set gives 0 here, as no entry has its own set.
- */
+/* The low or upper nibble of each byte is a sign and an index into the table low:high. Gives
+ * bias + or - that entry, where bias is a power of two above every entry. A selector with its top
+ * bit set gives 0, as no entry has its own set. */
+#define HAS_SIGNED_LOOKUP
 FN word signed_lookup(word bytes, uint upper, uint low, uint high, uint bias)
 {
     word wrap = 2u * bias * 0x01010101u;
@@ -104,5 +106,4 @@ FN word low_bytes(word a, word b, word c, word d)
     return (a & 255u) | ((b & 255u) << 8u) | ((c & 255u) << 16u) | (d << 24u);
 }
 
-#include "prelude/lookup.h"
 #endif
