@@ -129,8 +129,12 @@ static geometry choose(const qg_product_shape *shape, uint32_t threads)
         g.slices = shape->blocks > 2 ? 4 : 1;
         return spread(shape, g, 0, 2);
     }
-    if (!shape->is_q8 && g.tokens > 2) /* each activation that it reads then serves two rows */
-        g.tiles = 2;
+    if (!shape->is_q8 && g.tokens > 4) {
+        g.tiles = 2; /* each activation that it reads then serves two rows */
+        /* Eight tokens of F32 leave shared memory for few slices, which may leave units idle. */
+        if (4 * count_groups(shape, spread(shape, g, UNIT_THREADS, 1)) < 3 * shape->traits->units)
+            g.tokens = 4;
+    }
     /* Every work-group stages for itself, so they should be large. */
     g.is_fused = shape->may_fuse && shape->tokens <= 4 &&
                  shape->tokens * shape->blocks <= MOST_FUSED_BLOCKS &&

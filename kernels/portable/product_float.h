@@ -24,7 +24,8 @@ FN word word_at(block b, uint index)
 }
 
 /* Float sub-blocks are all alike, so each is fetched and then decoded as if it were the first. */
-FN uint fetch_sub(block b, uint sub)
+#define FETCHED_SUB(sub) 0u
+FN void fetch_sub(block b, uint sub)
 {
     UNROLL
     for (uint i = 0u; i < SUB_QUADS; i++)
@@ -32,10 +33,13 @@ FN uint fetch_sub(block b, uint sub)
             LAYOUT == LAYOUT_PACKED ? whole_quad(b.cx, b.second, b.at, b.row, sub * SUB_QUADS + i)
                                     : in_place_quad(b.cx, b.second, b.row,
                                                     b.first_col + sub * SUB_COLS + i * QUAD_COLS);
-    return 0u;
 }
 #else
-#define fetch_sub(b, sub) (sub)
+#define FETCHED_SUB(sub) (sub)
+
+FN void fetch_sub(block b, uint sub)
+{
+}
 
 FN word word_at(block b, uint index)
 {
@@ -46,6 +50,7 @@ FN word word_at(block b, uint index)
 #endif
 
 #define fetch_block(cx, w, block_index)
+#define FETCHES_AHEAD (TOKENS > 2u) /* with fewer, the multiplying hides no load */
 
 FN void multiply_block(context cx, work w, uint block_index)
 {
@@ -60,6 +65,8 @@ FN void multiply_block(context cx, work w, uint block_index)
         rows[tile].row = tile_row(cx, w, tile);
         rows[tile].first_col = block_index * BLOCK_COLS;
         rows[tile].at = tile_at(cx, rows[tile].row, block_index);
+        if (FETCHES_AHEAD)
+            fetch_sub(rows[tile], 0u);
     }
     UNROLL
     for (uint i = 0u; i < TILES * TOKENS; i++)
@@ -70,10 +77,13 @@ FN void multiply_block(context cx, work w, uint block_index)
         real weights[TILES * SUB_COLS];
         UNROLL
         for (uint tile = 0u; tile < TILES; tile++) {
-            uint fetched_sub = fetch_sub(rows[tile], sub);
+            if (!FETCHES_AHEAD)
+                fetch_sub(rows[tile], sub);
             UNROLL
             for (uint col = 0u; col < SUB_COLS; col++)
-                weights[tile * SUB_COLS + col] = block_value(rows[tile], fetched_sub, col);
+                weights[tile * SUB_COLS + col] = block_value(rows[tile], FETCHED_SUB(sub), col);
+            if (FETCHES_AHEAD && sub + 1u < SUBS)
+                fetch_sub(rows[tile], sub + 1u);
         }
         UNROLL
         for (uint token = 0u; token < TOKENS; token++) {
