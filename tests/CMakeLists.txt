@@ -22,6 +22,7 @@ target_link_options(quadriga-planted PRIVATE LINKER:--wrap=qg_product_q8_q4_k_pl
 
 find_program(PYTHON python3)
 add_test(NAME command COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_command.py ${PROJECT_BINARY_DIR})
+add_test(NAME generate COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_generate.py ${PROJECT_BINARY_DIR})
 
 add_executable(example-matmul ${PROJECT_SOURCE_DIR}/examples/matmul.c)
 target_link_libraries(example-matmul PRIVATE quadriga::quadriga)

@@ -27,7 +27,7 @@ static bool uses_torch_stream(call *c)
 
     for (const operand *o = c->operands; o < c->operands + c->count; o++) {
         if (o->array.is_on_gpu)
-            on_gpu = o;
+            on_gpu = on_gpu ? on_gpu : o;
         else if (o->view)
             elsewhere = o;
     }
