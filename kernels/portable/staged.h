@@ -22,7 +22,7 @@ FN void store_staged(context cx, bool to_shared, uint index, word value)
         STORE32(SLOT_STAGED, index * 4u, value);
 }
 
-/* Stages part `part` of a token's block at word `at`. Whole subgroups call this together. */
+/* Stages part `part` of a token's block at word `at`. A block's threads call this together. */
 FN void stage_part(context cx, uint token, uint block_index, uint part, bool to_shared, uint at)
 {
     word codes[PART_CODE_WORDS];
