@@ -104,6 +104,7 @@ static patch choose_patch(const qg_symmetric *call, qg_phase kind, const qg_piec
             kind == QUANTIZE_IN_ONE_PASS ? 1 : QG_MAX(t.rows, even_part(p, 1, QG_MIN(height, 2)));
     }
     t.scales_rows = even_part(p, 1, t.rows) < t.rows;
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): height and run / t.cols are at least 1 */
     t.cols = QG_MIN(t.cols, (t.scales_cols && t.scales_rows ? MOST_PATCH_SCALES : most) / t.rows);
     t.cols = QG_MAX(t.cols, least_cols);
     t.rows = QG_MIN(t.rows, (t.scales_cols && t.scales_rows ? MOST_PATCH_SCALES : most) / t.cols);

@@ -55,7 +55,7 @@ int open_transcript(const options *o, const qg_gguf *file, size_t vocabulary, tr
     t->sequences = allocate(t->count, sizeof *t->sequences);
     for (size_t i = 0; i < o->prompt_count && code == 0; i++)
         code = read_prompt(t, i, vocabulary);
-    for (size_t i = 0; i < t->count; i++)
+    for (size_t i = 0; i < t->count && o->prompt_count; i++)
         t->sequences[i].prompt = &t->prompts[i % o->prompt_count];
     return code;
 }
