@@ -158,6 +158,9 @@ FN word blocks_largest(const char *x, uint type, uint blocks, uint block_spans)
 {
     word largest[LANES];
 
+    /* A share of the next chunk, or memory would idle until the coding. */
+    for (size_t span = 0; span < (size_t)blocks * block_spans; span += 4)
+        prefetch_span(x, type, span);
     UNROLL
     for (uint i = 0; i < LANES; i++)
         largest[i] = i < blocks
@@ -245,13 +248,19 @@ FN void store_span_bytes(char *target, const word values[SPAN_VECTORS])
 /* From a vector's codes, one in each byte, to `bits` for each. */
 FN void pack_vector(char *target, const char *codes, uint bits)
 {
-    word pairs = load_word(codes) & (bits == 4 ? 0x0F0F0F0Fu : 0x03030303u);
+    typedef uint16_t pairs __attribute__((vector_size(4 * LANES)));
+    typedef uint8_t bytes __attribute__((vector_size(2 * LANES)));
+    word four = load_word(codes);
 
-    pairs |= pairs >> (8 - bits);
-    if (bits == 4)
-        store_halves(target, (pairs & 0xFFu) | (pairs >> 8 & ~0xFFu));
-    else
-        store_bytes(target, pairs | pairs >> 12);
+    if (bits == 4) {
+        bytes packed = __builtin_convertvector(
+            (pairs)blend((integer)splat_word(0xF000Fu), four, four >> 4), bytes);
+        memcpy(target, &packed, sizeof packed);
+        return;
+    }
+    four &= 0x03030303u;
+    four |= four >> 6;
+    store_bytes(target, four | four >> 12);
 }
 
 static void pack_codes(char *target, const char *codes, size_t count, uint bits)
