@@ -16,7 +16,7 @@ typedef struct block {
 
 #define ITEM_TILES QG_CPU_ITEM_TILES
 #define MOST_TOKENS 8u
-#define PREFETCH_NEAR 8192u /* bytes ahead, where one sweep is all that an item takes */
+#define PREFETCH_NEAR 4096u /* bytes ahead, where one sweep is all that an item takes */
 
 FN word word_at(block b, uint index)
 {

@@ -107,11 +107,9 @@ FN void run(context cx)
             await_inputs();
         if (done + PARAM(P_SLICES) >= PARAM(P_BLOCKS))
             release_successor();
-        if (done == first) {
-            if (FUSED == 0u)
-                copy_staged(cx, w, first, blocks);
-            group_barrier();
-        }
+        if (done == first && FUSED == 0u)
+            copy_staged(cx, w, first, blocks);
+        barrier_if(done == first);
         w.staged_at = place * pitch * STAGED_QUADS;
         w.sums_at = PARAM(P_PARTIALS_AT) * 4u + place * w.block_words;
         multiply_block(cx, w, first + place);
@@ -120,8 +118,8 @@ FN void run(context cx)
             for (uint i = 0u; i < blocks; i++)
                 squares += block_squares(cx, (i * pitch + squares_token) * STAGED_QUADS);
         }
+        barrier_if(ends_round);
         if (ends_round) {
-            group_barrier();
             add_round(cx, w, totals_at, blocks, first == 0u);
             first += blocks;
         }

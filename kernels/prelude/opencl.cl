@@ -35,6 +35,9 @@ typedef thread_state *context;
 
 #define GROUP_ID ((uint)get_group_id(0))
 #define group_barrier() barrier(CLK_LOCAL_MEM_FENCE)
+#if IS_EMULATED /* PoCL copies all that follows a barrier in a branch */
+#define barrier_if(condition) group_barrier()
+#endif
 #define PARAM LAUNCH_PARAM
 #define LAUNCH_PARAM(index) (cx->params[index])
 #define FETCHED(cx, index) ((cx)->fetched[index])

@@ -57,6 +57,12 @@ FN int dot4(word a, word b, int sum)
 }
 #endif
 
+#ifndef barrier_if
+#define barrier_if(condition)                                                                      \
+    if (condition)                                                                                 \
+    group_barrier()
+#endif
+
 #ifdef HAS_BYTE_PERMUTE
 /* factor * byte, for a factor of up to 16 significant bits. Setting the byte into 2^23 is far
  * quicker than converting it. */
