@@ -50,6 +50,7 @@ function(add_shader kernel decoder)
   elseif(kernel MATCHES "^(decode|encode|scan|attend|rank_logits|sample)$")
     set(feature_sets 0)
   endif()
+  string(REGEX MATCH "^product" product ${kernel})
   set(wrapper ${generated}/${kernel}.comp)
   file(CONFIGURE OUTPUT ${wrapper} CONTENT "#version 450
 #extension GL_GOOGLE_include_directive : require
@@ -64,7 +65,8 @@ function(add_shader kernel decoder)
     add_custom_command(
       OUTPUT ${generated}/spirv/${module}
       COMMAND ${GLSLANG} --quiet --target-env vulkan1.1 -g0 -DHAS_DOT=${has_dot}
-              -DHAS_SHUFFLE=${has_shuffle} -DHAS_MATRIX=${has_matrix} -I${kernels}
+              -DHAS_SHUFFLE=${has_shuffle} -DHAS_MATRIX=${has_matrix}
+              -DIS_PRODUCT=$<BOOL:${product}> -I${kernels}
               -I${generated}/${decoder} --depfile ${generated}/spirv/${module}.d
               -o ${generated}/spirv/${module} ${wrapper}
       DEPENDS ${wrapper}

@@ -237,9 +237,9 @@ qg_status qg_vulkan_inspect(uint32_t index, vulkan_adapter *adapter)
     vkGetPhysicalDeviceProperties(adapter->physical, &adapter->properties);
     snprintf(traits->description, sizeof traits->description, "%s", adapter->properties.deviceName);
     if (adapter->properties.apiVersion < VK_API_VERSION_1_1 ||
-        limits->maxPerStageDescriptorStorageBuffers < SLOT_COUNT)
+        limits->maxPerStageDescriptorStorageBuffers < VULKAN_DESCRIPTORS)
         return QG_FAIL(QG_UNAVAILABLE, "%s lacks Vulkan 1.1 or %d storage buffers",
-                       traits->description, SLOT_COUNT);
+                       traits->description, VULKAN_DESCRIPTORS);
 
     query(adapter->physical, &sizes);
     vkGetPhysicalDeviceMemoryProperties(adapter->physical, &adapter->memory);

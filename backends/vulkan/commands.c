@@ -10,7 +10,7 @@
 /* On failure the caller destroys what there is. */
 static qg_status create_batch(vulkan_state *vk, uint32_t launches, vulkan_batch *batch)
 {
-    VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, launches * SLOT_COUNT};
+    VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, launches * VULKAN_DESCRIPTORS};
     VkDescriptorPoolCreateInfo pool = {
         .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
         .maxSets = launches,
@@ -59,10 +59,9 @@ static void barrier(vulkan_state *vk, VkCommandBuffer commands, VkPipelineStageF
 }
 
 static qg_status bind_slots(vulkan_state *vk, const vulkan_batch *batch, const qg_launch *launch,
-                            uint16_t offsets[SLOT_COUNT])
+                            VkDescriptorBufferInfo ranges[SLOT_COUNT], uint16_t offsets[SLOT_COUNT])
 {
     uint64_t alignment = QG_MAX(vk->adapter.properties.limits.minStorageBufferOffsetAlignment, 16);
-    VkDescriptorBufferInfo ranges[SLOT_COUNT];
     VkDescriptorSetAllocateInfo allocation = {
         .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
         .descriptorPool = batch->descriptors,
@@ -86,27 +85,55 @@ static qg_status bind_slots(vulkan_state *vk, const vulkan_batch *batch, const q
         };
     }
     QG_TRY(VULKAN(vk, vkAllocateDescriptorSets, vk->device, &allocation, &write.dstSet));
-    vk->table.vkUpdateDescriptorSets(vk->device, 1, &write, 0, NULL);
+    VkWriteDescriptorSet writes[] = {write, write};
+    writes[1].dstBinding = writes[1].descriptorCount = 1;
+    writes[1].pBufferInfo = &ranges[SLOT_Y];
+    vk->table.vkUpdateDescriptorSets(vk->device, QG_COUNT(writes), writes, 0, NULL);
     vk->table.vkCmdBindDescriptorSets(batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
                                       vk->pipeline_layout, 0, 1, &write.dstSet, 0, NULL);
     return QG_OK;
+}
+
+static bool touches_any(VkDescriptorBufferInfo y, const VkDescriptorBufferInfo ranges[SLOT_COUNT])
+{
+    for (const VkDescriptorBufferInfo *r = ranges; r < ranges + SLOT_COUNT; r++) {
+        if (r->buffer == y.buffer && r->offset < y.offset + y.range &&
+            y.offset < r->offset + r->range)
+            return true;
+    }
+    return false;
+}
+
+/* Two products of a group run side by side, unless one's y meets a range that the other binds. */
+static bool needs_barrier(vulkan_batch *batch, const qg_launch *launch,
+                          const VkDescriptorBufferInfo ranges[SLOT_COUNT])
+{
+    batch->last_had_barrier = !(launch->params[P_FLAGS] & FLAG_BESIDE) || batch->launches == 0 ||
+                              !batch->last_had_barrier ||
+                              touches_any(ranges[SLOT_Y], batch->last_ranges) ||
+                              touches_any(batch->last_ranges[SLOT_Y], ranges);
+    memcpy(batch->last_ranges, ranges, sizeof batch->last_ranges);
+    return batch->last_had_barrier;
 }
 
 static qg_status encode(vulkan_state *vk, vulkan_batch *batch, const qg_launch *launch)
 {
     uint32_t most_groups = vk->adapter.properties.limits.maxComputeWorkGroupCount[0];
     vulkan_push_constants constants;
+    VkDescriptorBufferInfo ranges[SLOT_COUNT];
 
-    QG_TRY(bind_slots(vk, batch, launch, constants.offsets));
+    QG_TRY(bind_slots(vk, batch, launch, ranges, constants.offsets));
+    bool waits = needs_barrier(batch, launch, ranges);
     batch->launches++;
     memcpy(constants.params, launch->params, sizeof constants.params);
     vk->table.vkCmdBindPipeline(batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE, launch->kernel);
     for (uint64_t first = 0; first < launch->groups; first += most_groups) {
         constants.first_group = (uint32_t)first;
-        if (first == 0 && !(launch->params[P_FLAGS] & FLAG_BESIDE))
+        if (waits || first > 0)
             barrier(vk, batch->commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
                     VK_ACCESS_SHADER_WRITE_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
                     SHADER_ACCESS);
+
         vk->table.vkCmdPushConstants(batch->commands, vk->pipeline_layout,
                                      VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof constants, &constants);
         vk->table.vkCmdDispatch(batch->commands,

@@ -9,15 +9,14 @@
 
 qg_status qg_vulkan_open_layouts(vulkan_state *vk)
 {
-    VkDescriptorSetLayoutBinding slots = {
-        .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-        .descriptorCount = SLOT_COUNT,
-        .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,
+    VkDescriptorSetLayoutBinding bindings[] = {
+        {0, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, SLOT_COUNT, VK_SHADER_STAGE_COMPUTE_BIT},
+        {1, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1, VK_SHADER_STAGE_COMPUTE_BIT},
     };
     VkDescriptorSetLayoutCreateInfo set = {
         .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-        .bindingCount = 1,
-        .pBindings = &slots,
+        .bindingCount = QG_COUNT(bindings),
+        .pBindings = bindings,
     };
     VkPushConstantRange constants = {VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(vulkan_push_constants)};
     VkPipelineLayoutCreateInfo layout = {

@@ -23,12 +23,16 @@ typedef struct vulkan_buffer {
     uint64_t bytes;
 } vulkan_buffer;
 
+#define VULKAN_DESCRIPTORS (SLOT_COUNT + 1) /* the slots, then y again */
+
 /* Commands on their way to the queue. */
 typedef struct vulkan_batch {
     VkCommandBuffer commands;
     VkDescriptorPool descriptors;
     VkFence fence;
     uint32_t launches;
+    VkDescriptorBufferInfo last_ranges[SLOT_COUNT]; /* of the last launch */
+    bool last_had_barrier;
     bool is_open;
     bool is_in_flight;
 } vulkan_batch;

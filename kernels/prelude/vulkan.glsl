@@ -43,8 +43,16 @@ layout(push_constant) uniform launch_args {
 
 layout(binding = 0) readonly buffer word_input { uint at[]; } words_in[SLOT_COUNT];
 layout(binding = 0) readonly buffer quad_input { uvec4 at[]; } quads_in[SLOT_COUNT];
-layout(binding = 0) buffer word_output { uint at[]; } words_out[SLOT_COUNT];
-layout(binding = 0) buffer quad_output { uvec4 at[]; } quads_out[SLOT_COUNT];
+/* A product declares that it writes y alone, so two of them can run without a barrier between. */
+#if IS_PRODUCT
+#define OUTPUT_BINDING 1
+#define OUTPUT_AT(slot)
+#else
+#define OUTPUT_BINDING 0
+#define OUTPUT_AT(slot) [slot]
+#endif
+layout(binding = OUTPUT_BINDING) buffer word_output { uint at[]; } words_out OUTPUT_AT(SLOT_COUNT);
+layout(binding = OUTPUT_BINDING) buffer quad_output { uvec4 at[]; } quads_out OUTPUT_AT(SLOT_COUNT);
 shared uvec4 shared_memory[SHARED_QUADS];
 uvec4 fetched[FETCHED_QUADS];
 
@@ -56,8 +64,10 @@ int packed_dot(uint a, uint b, spirv_literal int format);
 #define dot4(a, b, sum) (packed_dot(a, b, 0) + (sum))
 
 /* The backend reports the dot product only together with narrow storage. */
-layout(binding = 0) buffer byte_output { uint8_t at[]; } bytes_out[SLOT_COUNT];
-layout(binding = 0) buffer half_output { uint16_t at[]; } halves_out[SLOT_COUNT];
+layout(binding = 0) readonly buffer byte_input { uint8_t at[]; } bytes_in[SLOT_COUNT];
+layout(binding = 0) readonly buffer half_input { uint16_t at[]; } halves_in[SLOT_COUNT];
+layout(binding = OUTPUT_BINDING) buffer byte_output { uint8_t at[]; } bytes_out OUTPUT_AT(SLOT_COUNT);
+layout(binding = OUTPUT_BINDING) buffer half_output { uint16_t at[]; } halves_out OUTPUT_AT(SLOT_COUNT);
 #endif
 /* clang-format on */
 
@@ -83,19 +93,21 @@ layout(binding = 0) buffer half_output { uint16_t at[]; } halves_out[SLOT_COUNT]
 
 #define BYTE_OF(slot, byte) (slot_offset(slot) + (byte))
 #define PART_SHIFT(slot, byte) (BYTE_OF(slot, byte) % 4u * 8u)
-#define OUTPUT_WORD(slot, byte) words_out[slot].at[BYTE_OF(slot, byte) / 4u]
+#define OUTPUT_WORD(slot, byte) words_out OUTPUT_AT(slot).at[BYTE_OF(slot, byte) / 4u]
 #define LOAD32(slot, byte) words_in[slot].at[BYTE_OF(slot, byte) / 4u]
 
 #define LOAD128(slot, byte) quads_in[slot].at[BYTE_OF(slot, byte) / 16u]
 /* Packed weights start their buffer, and leaving the offset out lets drivers fold addresses. */
 #define LOAD_PACKED(slot, byte) quads_in[slot].at[(byte) / 16u]
 #define STORE32(slot, byte, value) OUTPUT_WORD(slot, byte) = (value)
-#define STORE128(slot, byte, value) quads_out[slot].at[BYTE_OF(slot, byte) / 16u] = (value)
+#define STORE128(slot, byte, value)                                                                \
+    quads_out OUTPUT_AT(slot).at[BYTE_OF(slot, byte) / 16u] = (value)
 #if HAS_DOT
-#define LOAD16(slot, byte) uint(halves_out[slot].at[BYTE_OF(slot, byte) / 2u])
-#define LOAD8(slot, byte) uint(bytes_out[slot].at[BYTE_OF(slot, byte)])
-#define STORE16(slot, byte, value) halves_out[slot].at[BYTE_OF(slot, byte) / 2u] = uint16_t(value)
-#define STORE8(slot, byte, value) bytes_out[slot].at[BYTE_OF(slot, byte)] = uint8_t(value)
+#define LOAD16(slot, byte) uint(halves_in[slot].at[BYTE_OF(slot, byte) / 2u])
+#define LOAD8(slot, byte) uint(bytes_in[slot].at[BYTE_OF(slot, byte)])
+#define STORE16(slot, byte, value)                                                                 \
+    halves_out OUTPUT_AT(slot).at[BYTE_OF(slot, byte) / 2u] = uint16_t(value)
+#define STORE8(slot, byte, value) bytes_out OUTPUT_AT(slot).at[BYTE_OF(slot, byte)] = uint8_t(value)
 #else
 #define LOAD16(slot, byte) ((LOAD32(slot, byte) >> PART_SHIFT(slot, byte)) & 0xFFFFu)
 #define LOAD8(slot, byte) ((LOAD32(slot, byte) >> PART_SHIFT(slot, byte)) & 0xFFu)
