@@ -103,11 +103,11 @@ FN void run(context cx)
         if (FUSED != 0u && done == first)
             stage_own(cx, w, first, blocks);
         fetch_block(cx, w, first + place);
-        if (done == 0u && FUSED == 0u)
+        if (FUSED == 0u && done == 0u)
             await_inputs();
         if (done + PARAM(P_SLICES) >= PARAM(P_BLOCKS))
             release_successor();
-        if (done == first && FUSED == 0u)
+        if (FUSED == 0u && done == first)
             copy_staged(cx, w, first, blocks);
         barrier_if(done == first);
         w.staged_at = place * pitch * STAGED_QUADS;
