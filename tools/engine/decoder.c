@@ -61,6 +61,22 @@ qg_status write_batch(const decoder *d, const int32_t *ids, const int32_t *posit
     return qg_buffer_write(d->queue, d->sequences.buffer, 0, sequences, 4 * count);
 }
 
+/* In place, if the model has such a gain. */
+static qg_status norm_heads(const decoder *d, qg_view x, size_t heads, qg_view gain, size_t batch)
+{
+    const model_shape *s = &d->model->shape;
+
+    if (!gain.buffer)
+        return QG_OK;
+    return qg_norm(d->queue, &(qg_norm_params){.x = x,
+                                               .y = x,
+                                               .batch = batch,
+                                               .heads = heads,
+                                               .cols = s->head_size,
+                                               .gain = gain,
+                                               .eps = s->eps});
+}
+
 static qg_status attend(const decoder *d, const layer *l, qg_cache cache, size_t batch)
 {
     const model_shape *s = &d->model->shape;
@@ -80,22 +96,8 @@ static qg_status attend(const decoder *d, const layer *l, qg_cache cache, size_t
         y.offset += 4 * qg_weights_describe(l->qkv[i].weights)->rows;
     }
     TRY(qg_matmul_group(d->queue, projections, l->qkv_count));
-    if (l->q_gain.buffer)
-        TRY(qg_norm(d->queue, &(qg_norm_params){.x = d->q,
-                                                .y = d->q,
-                                                .batch = batch,
-                                                .heads = s->heads,
-                                                .cols = s->head_size,
-                                                .gain = l->q_gain,
-                                                .eps = s->eps}));
-    if (l->k_gain.buffer)
-        TRY(qg_norm(d->queue, &(qg_norm_params){.x = d->k,
-                                                .y = d->k,
-                                                .batch = batch,
-                                                .heads = s->kv_heads,
-                                                .cols = s->head_size,
-                                                .gain = l->k_gain,
-                                                .eps = s->eps}));
+    TRY(norm_heads(d, d->q, s->heads, l->q_gain, batch));
+    TRY(norm_heads(d, d->k, s->kv_heads, l->k_gain, batch));
     TRY(qg_rope(d->queue, &(qg_rope_params){.rotation = d->model->rotation,
                                             .q = d->q,
                                             .k = d->k,
