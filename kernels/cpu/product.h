@@ -126,16 +126,31 @@ FN void multiply_block_q8(const pass *p, size_t index, uint tokens, item_sums su
 }
 #endif
 
+/* For columns in order. A scale whose type is not known here would be decoded for each. */
+FN real next_weight(block b, uint sub, uint col, real *scale)
+{
+#ifdef DENSE_BYTES
+    (void)scale;
+    return block_value(b, sub, col);
+#else
+    if (col % SCALE_COLS == 0)
+        *scale = block_scale(b, sub * SUB_SCALES + col / SCALE_COLS);
+    return scaled_value(b, sub, col, *scale);
+#endif
+}
+
 FN void multiply_block_float(const pass *p, size_t index, uint tokens, item_sums sums)
 {
     for (uint sub = 0; sub < SUBS; sub++) {
+        real scales[ITEM_TILES];
         prefetch_upcoming(p, index * SUBS + sub, 0, 1, tokens);
         UNROLL
         for (uint col = 0; col < SUB_COLS; col++) {
             real weights[ITEM_TILES];
             UNROLL
             for (uint tile = 0; tile < ITEM_TILES; tile++)
-                weights[tile] = block_value(later_block(p->tiles[tile], index), sub, col);
+                weights[tile] =
+                    next_weight(later_block(p->tiles[tile], index), sub, col, &scales[tile]);
             UNROLL
             for (uint token = 0; token < tokens; token++) {
                 const float *values = (const float *)(p->staged + token * p->token_bytes) +

@@ -15,14 +15,13 @@ FN word word_at(block b, uint index);
 #ifdef HAS_HALVES
 #define SCALE_COLS 32u
 
-FN real block_value(block b, uint sub, uint col)
+FN real scaled_value(block b, uint sub, uint col, real scale)
 {
-    return half_value(block_halves(b, sub, col / 4u, col / 2u % 2u), col % 2u) *
-           block_scale(b, sub);
+    return half_value(block_halves(b, sub, col / 4u, col / 2u % 2u), col % 2u) * scale;
 }
 #elif !defined(DENSE_BYTES)
 #define HAS_QUANTS
-#define SUB_SCALES (32u / SCALE_COLS)
+
 #define SCALE_WORDS (SCALE_COLS / 4u)
 
 /* A bias is half the quants' range, so moving a quant to the top of its byte and flipping the
@@ -39,14 +38,23 @@ FN word signed_quants(block b, uint sub, uint i)
     return block_quants(b, sub, i, SIGNED_SHIFT) ^ (QUANT_BIAS == 0u ? 0u : 0x80808080u);
 }
 
-FN real block_value(block b, uint sub, uint col)
+FN real scaled_value(block b, uint sub, uint col, real scale)
 {
     real quant = scaled_byte(splat_real(1.0f), block_quants(b, sub, col / 4u, 0u), col % 4u);
-    real scale = block_scale(b, sub * SUB_SCALES + col / SCALE_COLS);
+
 #if HAS_OFFSET
     return multiply_add(quant, scale, block_offset(b, sub));
 #else
     return multiply_add(quant, scale, scale * -to_real(QUANT_BIAS));
 #endif
+}
+#endif
+
+#ifndef DENSE_BYTES
+#define SUB_SCALES (32u / SCALE_COLS)
+
+FN real block_value(block b, uint sub, uint col)
+{
+    return scaled_value(b, sub, col, block_scale(b, sub * SUB_SCALES + col / SCALE_COLS));
 }
 #endif
