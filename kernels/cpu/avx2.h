@@ -54,6 +54,19 @@ FN real half_value(word bits, uint index)
 
 #define LANE_NUMBERS ((word){0, 1, 2, 3, 4, 5, 6, 7})
 
+#define nearest_integer(value) ((word)_mm256_cvtps_epi32(value))
+#define at_least_bytes(bytes, least)                                                               \
+    ((word)_mm256_max_epi8((__m256i)(bytes), _mm256_set1_epi8(least)))
+
+/* Four vectors of signed lanes as one of bytes, in order. */
+FN word saturated_bytes(const word values[4])
+{
+    __m256i dealt = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)values[0], (__m256i)values[1]),
+                                       _mm256_packs_epi32((__m256i)values[2], (__m256i)values[3]));
+    return (word)_mm256_permutevar8x32_epi32(dealt,
+                                             (__m256i)(LANE_NUMBERS % 2 * 4 + LANE_NUMBERS / 2));
+}
+
 /* Lanes of a, then b, by index. */
 FN word pick_lanes(word a, word b, word indices)
 {

@@ -7,6 +7,7 @@
 #define KEEP_ORDER(a, b) __asm__ volatile("" : "+v"(a), "+v"(b)::"memory")
 #define real_min(a, b) ((real)_mm512_min_ps(a, b))
 #define real_max(a, b) ((real)_mm512_max_ps(a, b))
+#define capped_magnitude(x, top) ((real)_mm512_range_ps(x, top, 10))
 #define larger(a, b) ((word)_mm512_max_epu32((__m512i)(a), (__m512i)(b)))
 #define larger_halves(a, b) ((word)_mm512_max_epu16((__m512i)(a), (__m512i)(b)))
 #define larger_integer(a, b) ((word)_mm512_max_epi32((__m512i)(a), (__m512i)(b)))
@@ -51,12 +52,17 @@ FN real half_value(word bits, uint index)
 
 #define LANE_NUMBERS ((word){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
 
-#define HAS_SPAN_STORE
-FN void store_span_bytes(char *target, const word values[2])
+#define nearest_integer(value) ((word)_mm512_cvtps_epi32(value))
+#define at_least_bytes(bytes, least)                                                               \
+    ((word)_mm512_max_epi8((__m512i)(bytes), _mm512_set1_epi8(least)))
+
+/* Four vectors of signed lanes as one of bytes, in order. */
+FN word saturated_bytes(const word values[4])
 {
-    __m512i halves = _mm512_permutex2var_epi16(
-        (__m512i)values[0], (__m512i)(LANE_NUMBERS * 0x40004u + 0x20000u), (__m512i)values[1]);
-    _mm256_storeu_si256((__m256i *)target, _mm512_cvtepi16_epi8(halves));
+    __m512i dealt = _mm512_packs_epi16(_mm512_packs_epi32((__m512i)values[0], (__m512i)values[1]),
+                                       _mm512_packs_epi32((__m512i)values[2], (__m512i)values[3]));
+    return (word)_mm512_permutexvar_epi32((__m512i)(LANE_NUMBERS % 4 * 4 + LANE_NUMBERS / 4),
+                                          dealt);
 }
 
 /* Lanes of a, then b, by index. */

@@ -48,6 +48,17 @@ FN real half_value(word bits, uint index)
 
 #define LANE_NUMBERS ((word){0, 1, 2, 3})
 
+#define nearest_integer(value) ((word)vcvtnq_s32_f32(value))
+#define at_least_bytes(bytes, least) ((word)vmaxq_s8((int8x16_t)(bytes), vdupq_n_s8(least)))
+
+/* Four vectors of signed lanes as one of bytes, in order. */
+FN word saturated_bytes(const word values[4])
+{
+    int16x8_t first = vqmovn_high_s32(vqmovn_s32((int32x4_t)values[0]), (int32x4_t)values[1]);
+    int16x8_t second = vqmovn_high_s32(vqmovn_s32((int32x4_t)values[2]), (int32x4_t)values[3]);
+    return (word)vqmovn_high_s16(vqmovn_s16(first), second);
+}
+
 /* Lanes of a, then b, by index. */
 FN word pick_lanes(word a, word b, word indices)
 {

@@ -1,12 +1,7 @@
 /* The symmetric quantizer in vectors, where x and the codes lie on end along axis 0 and blocks
  * there are whole spans. A work item is up to Q_TEAM_COLS of one row. */
-#include "math/symmetric.h"
+#include "cpu/coding.h"
 #include "symmetric_launch.h"
-
-#define SPAN_COLS QG_CPU_SPAN_COLS
-#define SPAN_VECTORS (SPAN_COLS / LANES)
-#define PREFETCH_BYTES 16384u
-#define MOST_BLOCKS (QG_CPU_QUANTIZE_COLS / SPAN_COLS)
 
 typedef struct stretch {
     const char *x;
@@ -34,18 +29,6 @@ FN size_t scale_step(const qg_cpu_args *args, uint axis, size_t index)
            (size_t)PARAM(Q_SCALE_STRIDE + axis);
 }
 
-/* Some blocks of `block_spans` spans each. */
-typedef struct chunk {
-    const char *x;
-    char *codes;
-    size_t blocks;
-    size_t block_spans;
-    bool are_powers; /* of two, so that the first quotient is exact */
-    word largest;    /* of the values' magnitudes, in some lane */
-    real scales[MOST_BLOCKS / LANES];
-    real inverses[MOST_BLOCKS / LANES];
-} chunk;
-
 FN stretch find_stretch(const qg_cpu_args *args, uint item)
 {
     size_t index[3];
@@ -69,20 +52,6 @@ FN uint find_block(const qg_cpu_args *args, const stretch *s, uint span, size_t 
 
     *scale_at = s->scales_at + (size_t)(col / PARAM(Q_BLOCK)) * PARAM(Q_SCALE_STRIDE);
     return fewer(DIVIDE_UP(PARAM(Q_BLOCK) - col % PARAM(Q_BLOCK), SPAN_COLS), s->spans - span);
-}
-
-FN real span_vector(const char *x, uint type, size_t span, size_t i)
-{
-    return load_vector(x + (span * SPAN_COLS + i * LANES) * ELEMENT_BYTES(type), type);
-}
-
-FN void prefetch_span(const char *x, uint type, size_t span)
-{
-    const char *upcoming = x + span * SPAN_COLS * ELEMENT_BYTES(type) + PREFETCH_BYTES;
-
-    __builtin_prefetch(upcoming, 0, 2);
-    if (type == ELEMENT_F32)
-        __builtin_prefetch(upcoming + 64, 0, 2);
 }
 
 FN word larger_of_type(word a, word b, uint type)
@@ -115,11 +84,6 @@ FN word widen_largest(word largest, uint type)
     return type == ELEMENT_F32 ? largest
                                : as_word(widen(larger_halves(largest, largest >> 16), 0, type));
 }
-
-#define FOR_FIXED_TYPE(type, call)                                                                 \
-    ((type) == ELEMENT_F32   ? call(ELEMENT_F32)                                                   \
-     : (type) == ELEMENT_F16 ? call(ELEMENT_F16)                                                   \
-                             : call(ELEMENT_BF16))
 
 static word any_largest(const char *x, uint type, size_t spans, bool prefetches)
 {
@@ -236,108 +200,6 @@ FN uint source_bytes(const qg_cpu_args *args)
     return MODE_SOURCE_TYPE(PARAM(P_MODE)) <= ELEMENT_F32 ? 4 : 2;
 }
 
-#ifndef HAS_SPAN_STORE
-FN void store_span_bytes(char *target, const word values[SPAN_VECTORS])
-{
-    UNROLL
-    for (size_t i = 0; i < SPAN_VECTORS; i++)
-        store_bytes(target + i * LANES, values[i]);
-}
-#endif
-
-/* From a vector's codes, one in each byte, to `bits` for each. */
-FN void pack_vector(char *target, const char *codes, uint bits)
-{
-    typedef uint16_t pairs __attribute__((vector_size(4 * LANES)));
-    typedef uint8_t bytes __attribute__((vector_size(2 * LANES)));
-    word four = load_word(codes);
-
-    if (bits == 4) {
-        bytes packed = __builtin_convertvector(
-            (pairs)blend((integer)splat_word(0xF000Fu), four, four >> 4), bytes);
-        memcpy(target, &packed, sizeof packed);
-        return;
-    }
-    four &= 0x03030303u;
-    four |= four >> 6;
-    store_bytes(target, four | four >> 12);
-}
-
-static void pack_codes(char *target, const char *codes, size_t count, uint bits)
-{
-    size_t whole = bits == 8 ? 0 : count / sizeof(word) * sizeof(word);
-    char last[sizeof(word)];
-
-    for (size_t at = 0; at < whole && bits == 4; at += sizeof(word))
-        pack_vector(target + at / 2, codes + at, 4);
-    for (size_t at = 0; at < whole && bits == 2; at += sizeof(word))
-        pack_vector(target + at / 4, codes + at, 2);
-    if (bits < 8 && whole < count)
-        pack_vector(last, codes + whole, bits);
-    memcpy(target + whole * bits / 8, bits == 8 ? codes : last, (count - whole) * bits / 8);
-}
-
-/* A byte for each code. The quick way holds for tame scales and values. */
-FN void code_chunk(const chunk *c, uint type, uint value, bool is_quick, bool are_powers)
-{
-    const size_t spans = c->blocks * c->block_spans;
-    /* Blocks are too short for a loop of their own, so a span's is found in fixed point. */
-    const size_t block_step = DIVIDE_UP((size_t)1 << 32, c->block_spans);
-    const char *x = c->x;
-    char *codes = c->codes;
-
-    for (size_t span = 0; span < spans; span++) {
-        real scale = splat_real(((const float *)c->scales)[span * block_step >> 32]);
-        real inverse = splat_real(((const float *)c->inverses)[span * block_step >> 32]);
-        word found[SPAN_VECTORS];
-        prefetch_span(x, type, span);
-        UNROLL
-        for (size_t i = 0; i < SPAN_VECTORS; i++) {
-            real given = span_vector(x, type, span, i);
-            real quotient = are_powers ? given * inverse : quick_quotient(given, scale, inverse);
-            found[i] = is_quick ? value_code(quotient, value) : any_value_code(given, scale, value);
-        }
-        store_span_bytes(codes + span * SPAN_COLS, found);
-    }
-}
-
-#define CODE_QUICKLY(type)                                                                         \
-    (fixed_value >= VALUE_E4M3 && c->are_powers ? code_chunk(c, type, fixed_value, true, true)     \
-                                                : code_chunk(c, type, fixed_value, true, false))
-#define CASE_OF_VALUE(fixed)                                                                       \
-    case fixed: {                                                                                  \
-        const uint fixed_value = fixed;                                                            \
-        FOR_FIXED_TYPE(type, CODE_QUICKLY);                                                        \
-        break;                                                                                     \
-    }
-
-static void code_blocks(chunk *c, uint type, uint value)
-{
-    word offsets = {0};
-
-    for (size_t i = 0; i < DIVIDE_UP(c->blocks, LANES); i++) {
-        offsets = larger(offsets, as_word(c->scales[i]) - (0x3F800000u - QUICK_RANGE));
-        c->inverses[i] = 1.0f / c->scales[i];
-    }
-    bool is_tame = largest_lane(offsets)[0] < 2 * QUICK_RANGE &&
-                   largest_lane(c->largest)[0] < 0x3F800000u + 2 * QUICK_RANGE;
-    switch (is_tame ? value : UINT32_MAX) {
-#ifndef HAS_NO_FMA
-        CASE_OF_VALUE(0)
-        CASE_OF_VALUE(1)
-        CASE_OF_VALUE(2)
-        CASE_OF_VALUE(3)
-        CASE_OF_VALUE(4)
-        CASE_OF_VALUE(5)
-        CASE_OF_VALUE(VALUE_E4M3)
-        CASE_OF_VALUE(VALUE_E5M2)
-        CASE_OF_VALUE(VALUE_E2M1)
-#endif
-    default:
-        code_chunk(c, type, value, false, false);
-    }
-}
-
 static void find_scales(const qg_cpu_args *args, chunk *c, size_t at)
 {
     size_t stride = PARAM(Q_SCALE_STRIDE);
@@ -360,25 +222,22 @@ static void find_scales(const qg_cpu_args *args, chunk *c, size_t at)
 void KERNEL_NAME(quantize_spans)(const qg_cpu_args *args, uint first, uint end)
 {
     const uint value = MODE_VALUE(PARAM(P_MODE));
-    word bytes[QG_CPU_MOST_BLOCK / sizeof(word)];
+
     chunk c;
 
     c.are_powers = MODE_SCALE_TYPE(PARAM(P_MODE)) == SCALE_UE8M0;
     for (uint item = first; item < end; item++) {
         stretch s = find_stretch(args, item);
         for (size_t span = 0; span < s.spans; span += c.blocks * c.block_spans) {
-            char *target = s.codes + span * SPAN_COLS * VALUE_BITS(value) / 8;
+
             size_t at = 0;
             c.x = s.x + span * SPAN_COLS * PARAM(Q_X_STRIDE);
-            c.codes = VALUE_BITS(value) == 8 ? target : (char *)bytes;
+            c.codes = s.codes + span * SPAN_COLS * VALUE_BITS(value) / 8;
             c.block_spans = find_block(args, &s, span, &at);
             c.blocks =
                 c.block_spans * SPAN_COLS == PARAM(Q_BLOCK) ? (s.spans - span) / c.block_spans : 1;
             find_scales(args, &c, at);
             code_blocks(&c, PARAM(P_X_TYPE), value);
-            if (c.codes != target)
-                pack_codes(target, c.codes, c.blocks * c.block_spans * SPAN_COLS,
-                           VALUE_BITS(value));
         }
     }
 }

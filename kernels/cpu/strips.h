@@ -112,7 +112,7 @@ static void store_row(const qg_cpu_args *args, const strip *s, size_t row, const
     if (s->unit_rows == 1) {
         for (size_t v = 0; v < s->vectors; v++)
             store_bytes((char *)units + v * LANES, codes[v]);
-        pack_codes(target, (char *)units, s->vectors * LANES, s->bits);
+        pack_codes(target, units, s->vectors * LANES, s->bits);
         return;
     }
     for (uint v = 0; v < s->vectors; v++)

@@ -8,6 +8,10 @@
 #define E4M3_HALF_GAIN 256.0f
 #define ROUNDING_ORIGIN 0x4B400000u /* 12582912, whose last place is 1 */
 
+#ifndef capped_magnitude /* a CPU may have one instruction for it */
+#define capped_magnitude(x, top) as_real(smaller(as_word(real_abs(x)), as_word(top)))
+#endif
+
 /* E4M3 codes in the low byte of each half to F16 of 1 / E4M3_HALF_GAIN their value. */
 FN word e4m3_halves(word codes)
 {
@@ -23,45 +27,49 @@ FN float value_top(uint value)
     return value == VALUE_E4M3 ? 448.0f : value == VALUE_E5M2 ? 57344.0f : 6.0f;
 }
 
-/* The FP8 code of a magnitude from 0 to the top. Adding a power of two whose last place is the
- * type's step at that magnitude rounds it, and leaves the count of steps in the low bits. Bits
- * above the low byte may be set. */
+/* How far below zero an integer type reaches. */
+FN uint value_depth(uint value)
+{
+    return (1u << (VALUE_BITS(value) - 1u)) - value % 2u;
+}
+
+/* The FP8 code of a magnitude from 0 to the top. Adding a number whose last place is the type's
+ * step at that magnitude rounds it, and leaves the count of steps in the low bits; that number's
+ * own low bits take off the exponent's bias. Bits above the low 16 may be set. */
 FN word small_float_bits(real magnitude, uint value)
 {
     uint dropped = value == VALUE_E4M3 ? 20u : 21u;
     uint lowest = (value == VALUE_E4M3 ? 121u : 113u) << 23u;
     word binade = larger(as_word(magnitude) & F32_INFINITY, splat_word(lowest));
-    EXACT real rounded = magnitude + as_real(binade + (dropped << 23u));
-    return as_word(rounded) + (binade >> dropped) - (lowest >> dropped);
+    EXACT real rounded = multiply_add(
+        as_real(binade),
+        as_real(splat_word(((127u + dropped) << 23u) + 0x10000u - (lowest >> dropped))), magnitude);
+    return as_word(rounded) + (binade >> dropped);
 }
 
-/* The code rises in three straight stretches to the top, and each addition rounds it. */
+/* The code rises in three straight stretches to the top, and an addition rounds it. The first two
+ * share one: at 2 the sum reaches 2^23, where its last place doubles. */
 FN word e2m1_bits(real magnitude)
 {
-    EXACT real small = multiply_add(magnitude, splat_real(2.0f), splat_real(12582912.0f));
-    EXACT real middle = magnitude + 12582914.0f;
-    EXACT real large = multiply_add(magnitude, splat_real(0.5f), splat_real(12582916.0f));
-    return smaller(smaller(as_word(small), as_word(middle)),
-                   smaller(as_word(large), splat_word(ROUNDING_ORIGIN + 7u)));
+    EXACT real small = magnitude + 8388606.0f;
+    EXACT real large = multiply_add(magnitude, splat_real(0.5f), splat_real(8388608.0f));
+    return smaller(as_word(small), as_word(large)) + 4u;
 }
 
-/* For any quotient but NaN. Bits above the code may be set. */
+/* For any quotient but NaN. Bits above the code may be set: for a float type, to its sign. */
 FN word value_code(real quotient, uint value)
 {
     if (value <= VALUE_Q2S) {
         uint most = (1u << (VALUE_BITS(value) - 1u)) - 1u;
         EXACT real rounded = quotient + 12582912.0f;
         word raised =
-            larger_integer(as_word(rounded), splat_word(ROUNDING_ORIGIN - most - 1u + value % 2u));
+            larger_integer(as_word(rounded), splat_word(ROUNDING_ORIGIN - value_depth(value)));
         return smaller(raised, splat_word(ROUNDING_ORIGIN + most));
     }
-    word bits = value == VALUE_E2M1
-                    ? e2m1_bits(real_abs(quotient))
-                    : small_float_bits(as_real(smaller(as_word(real_abs(quotient)),
-                                                       as_word(splat_real(value_top(value))))),
-                                       value);
-    return bits |
-           ((as_word(quotient) >> (32u - VALUE_BITS(value))) & (1u << (VALUE_BITS(value) - 1u)));
+    real magnitude = capped_magnitude(quotient, splat_real(value_top(value)));
+    word bits = value == VALUE_E2M1 ? e2m1_bits(magnitude) : small_float_bits(magnitude, value);
+    word sign = shift_signed(as_word(quotient), 32u - VALUE_BITS(value));
+    return sign ^ ((sign ^ bits) & ((1u << (VALUE_BITS(value) - 1u)) - 1u));
 }
 
 /* `scale` is any stored scale's value, and `x` anything. */
