@@ -4,7 +4,7 @@
 #define Q8_TOKENS 4u /* tokens whose sums stay in registers */
 #define FLOAT_TOKENS 4u
 /* Otherwise GCC gathers a block's prefetches into one burst. */
-#define KEEP_ORDER(a, b) __asm__ volatile("" : "+v"(a), "+v"(b)::"memory")
+#define KEEP_ORDER(a, b, offset) __asm__("" : "+v"(a), "+v"(b), "+r"(offset))
 #define real_min(a, b) ((real)_mm256_min_ps(a, b))
 #define real_max(a, b) ((real)_mm256_max_ps(a, b))
 #define larger(a, b) ((word)_mm256_max_epu32((__m256i)(a), (__m256i)(b)))

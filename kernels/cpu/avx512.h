@@ -4,7 +4,7 @@
 #define Q8_TOKENS 4u /* tokens whose sums stay in registers */
 #define FLOAT_TOKENS 8u
 /* Otherwise GCC gathers a block's prefetches into one burst. */
-#define KEEP_ORDER(a, b) __asm__ volatile("" : "+v"(a), "+v"(b)::"memory")
+#define KEEP_ORDER(a, b, offset) __asm__("" : "+v"(a), "+v"(b), "+r"(offset))
 #define real_min(a, b) ((real)_mm512_min_ps(a, b))
 #define real_max(a, b) ((real)_mm512_max_ps(a, b))
 #define capped_magnitude(x, top) ((real)_mm512_range_ps(x, top, 10))

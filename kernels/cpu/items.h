@@ -20,11 +20,13 @@ typedef struct item {
 static void run_passes(const precision *plan, pass *p, size_t ahead, item *it)
 {
     uint passes = DIVIDE_UP(it->tokens, plan->most_tokens);
+    size_t block_bytes = block_words(p->tiles[0]) * sizeof(word);
 
-    p->upcoming_step = block_words(p->tiles[0]) * sizeof(word) / SUBS / passes;
+    p->upcoming_step = block_bytes / SUBS / passes;
+    if (passes == 1)
+        ahead = block_bytes + PREFETCH_NEAR;
     for (uint tile = 0; tile < ITEM_TILES; tile++)
-        p->upcoming[tile] =
-            (const char *)p->tiles[tile].words + (passes > 1 ? ahead : PREFETCH_NEAR);
+        p->upcoming[tile] = (const char *)p->tiles[tile].words + ahead;
     for (uint token = 0; token < it->tokens;) {
         uint count = fewer(it->tokens - token, plan->most_tokens);
         while (!plan->passes[count])

@@ -16,7 +16,10 @@ typedef struct block {
 
 #define ITEM_TILES QG_CPU_ITEM_TILES
 #define MOST_TOKENS 8u
-#define PREFETCH_NEAR 4096u /* bytes ahead, where one sweep is all that an item takes */
+
+/* Where one sweep is all that an item takes: bytes beyond the block in hand, whose scales come last
+ * and are read first. */
+#define PREFETCH_NEAR 3072u
 
 FN word word_at(block b, uint index)
 {
@@ -50,15 +53,14 @@ typedef struct pass {
 
 /* Part `part` of the `parts` of a sub-block's share. Spread out, the requests never fill the queue.
  */
-FN void prefetch_upcoming(const pass *p, size_t sub_index, uint part, uint parts, uint tokens)
+FN void prefetch_upcoming(const pass *p, size_t offset, uint part, uint parts, uint tokens)
 {
     const size_t lines = DIVIDE_UP(MOST_SUB_BYTES, 64);
     const size_t end = (part + 1) * lines * ITEM_TILES / parts;
 
     UNROLL
     for (size_t i = part * lines * ITEM_TILES / parts; i < end; i++) {
-        const char *line =
-            p->upcoming[i % ITEM_TILES] + sub_index * p->upcoming_step + i / ITEM_TILES * 64;
+        const char *line = p->upcoming[i % ITEM_TILES] + offset + i / ITEM_TILES * 64;
         if (tokens < 4)
             __builtin_prefetch(line, 0, 3);
         else /* it may be a whole item early, and must not crowd the first-level cache */
@@ -115,13 +117,16 @@ FN void multiply_piece_q8(const pass *p, size_t index, uint piece, uint tokens, 
 
 FN void multiply_block_q8(const pass *p, size_t index, uint tokens, item_sums sums)
 {
+    size_t offset = index * SUBS * p->upcoming_step;
+
     UNROLL
     for (uint piece = 0; piece < SUBS * SUB_SCALES; piece++) {
-        prefetch_upcoming(p, index * SUBS + piece / SUB_SCALES, piece % SUB_SCALES, SUB_SCALES,
-                          tokens);
+        prefetch_upcoming(p, offset, piece % SUB_SCALES, SUB_SCALES, tokens);
         multiply_piece_q8(p, index, piece, tokens, sums);
+        if ((piece + 1) % SUB_SCALES == 0)
+            offset += p->upcoming_step;
         if (tokens < 3)
-            KEEP_ORDER(sums[0][0], sums[0][1]);
+            KEEP_ORDER(sums[0][0], sums[0][1], offset);
     }
 }
 #endif
@@ -143,7 +148,7 @@ FN void multiply_block_float(const pass *p, size_t index, uint tokens, item_sums
 {
     for (uint sub = 0; sub < SUBS; sub++) {
         real scales[ITEM_TILES];
-        prefetch_upcoming(p, index * SUBS + sub, 0, 1, tokens);
+        prefetch_upcoming(p, (index * SUBS + sub) * p->upcoming_step, 0, 1, tokens);
         UNROLL
         for (uint col = 0; col < SUB_COLS; col++) {
             real weights[ITEM_TILES];

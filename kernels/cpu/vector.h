@@ -49,7 +49,7 @@ FN word blend(integer mask, word if_set, word otherwise)
 
 /* A layer may have single instructions for these. */
 #ifndef KEEP_ORDER
-#define KEEP_ORDER(a, b) (void)0
+#define KEEP_ORDER(a, b, offset) (void)0
 #endif
 #ifndef pick_less
 #define pick_less(a, b, if_less, otherwise) blend((a) < (b), if_less, otherwise)
