@@ -206,20 +206,23 @@ static qg_status cuda_allocate(void *state, uint64_t bytes, qg_memory *memory)
     return QG_OK;
 }
 
-/* A kernel that touched a wrong address would ruin the whole context, so it is checked here. */
-static qg_status cuda_wrap(void *state, void *native, uint64_t bytes, qg_memory *memory)
+static qg_status find_memory(void *native, uint64_t bytes, qg_memory *memory)
 {
     void *first = NULL;
     void *last = NULL;
 
-    if (IN_CONTEXT(state, CUDA(cuPointerGetAttribute, &first, CUDA_POINTER_DEVICE_ADDRESS,
-                               native)) != QG_OK)
+    if (CUDA(cuPointerGetAttribute, &first, CUDA_POINTER_DEVICE_ADDRESS, native) != QG_OK)
         return QG_FAIL(QG_INVALID, "native is no pointer that this device can use: %s", qg_error());
-    if (IN_CONTEXT(state, CUDA(cuPointerGetAttribute, &last, CUDA_POINTER_DEVICE_ADDRESS,
-                               (char *)native + bytes - 1)) != QG_OK)
+    if (CUDA(cuPointerGetAttribute, &last, CUDA_POINTER_DEVICE_ADDRESS,
+             (char *)native + bytes - 1) != QG_OK)
         return QG_FAIL(QG_INVALID, "bytes runs past the allocation: %s", qg_error());
     *memory = (qg_memory){.handle = first, .bytes = bytes, .origin = (uintptr_t)first};
     return QG_OK;
+}
+
+static qg_status cuda_wrap(void *state, void *native, uint64_t bytes, qg_memory *memory)
+{
+    return IN_CONTEXT(state, find_memory(native, bytes, memory));
 }
 
 static void cuda_release(void *state, qg_memory *memory, bool is_wrapped)

@@ -38,6 +38,7 @@ static struct {
     PyObject *tensor_type;
     PyObject *to_dlpack;
     PyObject *current_stream;
+    PyObject *new_empty;
     PyObject *allocate;
 } torch;
 
@@ -91,8 +92,8 @@ static bool require_tensor(const char *name, PyObject *object)
     /* It raises unless the object is a tensor. The reference is kept for good. */
     PyObject *found =
         PyObject_CallMethod(imported.interop, "torch_entry_points", "sO", name, object);
-    return found && PyArg_ParseTuple(found, "OOOO", &torch.tensor_type, &torch.to_dlpack,
-                                     &torch.current_stream, &torch.allocate);
+    return found && PyArg_ParseTuple(found, "OOOOO", &torch.tensor_type, &torch.to_dlpack,
+                                     &torch.current_stream, &torch.new_empty, &torch.allocate);
 }
 
 static bool borrow_tensor(const char *name, array *borrowed)
@@ -161,6 +162,18 @@ PyObject *array_copy(const array *source)
                : PyObject_CallMethod(imported.interop, "contiguous_copy", "(O)", source->object);
 }
 
+/* PyTorch parses separate sizes much sooner than a tuple of them. */
+static PyObject *allocate_alike(PyObject *like, PyObject *sizes)
+{
+    PyObject *first = PyTuple_Pack(1, like);
+    PyObject *arguments = first ? PySequence_Concat(first, sizes) : NULL;
+    PyObject *made = arguments ? PyObject_CallObject(torch.new_empty, arguments) : NULL;
+
+    Py_XDECREF(first);
+    Py_XDECREF(arguments);
+    return made;
+}
+
 PyObject *array_allocate(const array *like, dtype element, const shape *extent)
 {
     PyObject *sizes = shape_to_tuple(extent);
@@ -169,9 +182,10 @@ PyObject *array_allocate(const array *like, dtype element, const shape *extent)
 
     if (!sizes)
         return NULL;
-    if (like->kind == TORCH_TENSOR)
-        made = PyObject_CallFunctionObjArgs(torch.allocate, like->object, sizes,
-                                            element == like->dtype ? Py_None : name, NULL);
+    if (like->kind == TORCH_TENSOR && element == like->dtype && extent->rank > 0)
+        made = allocate_alike(like->object, sizes);
+    else if (like->kind == TORCH_TENSOR)
+        made = PyObject_CallFunctionObjArgs(torch.allocate, like->object, sizes, name, NULL);
     else if (element == BFLOAT16)
         raise_status(QG_INVALID, "NumPy has no bfloat16: pass tensors, or choose another dtype");
     else

@@ -24,7 +24,7 @@ def contiguous_copy(array: Any) -> Any:
     return np.array(array, order="C")
 
 
-def torch_entry_points(name: str, value: object) -> tuple[Any, Any, Any, Any]:
+def torch_entry_points(name: str, value: object) -> tuple[Any, ...]:
     """The tensor type, and functions that export one, find the current stream and allocate."""
     if not is_tensor(value):
         raise TypeError(
@@ -36,11 +36,9 @@ def torch_entry_points(name: str, value: object) -> tuple[Any, Any, Any, Any]:
     def public_stream(index: int) -> Any:
         return torch.cuda.current_stream(index).cuda_stream
 
-    def allocate(like: Any, shape: tuple[int, ...], dtype: str | None) -> Any:
-        if dtype is None:
-            return like.new_empty(shape)
+    def allocate(like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return like.new_empty(shape, dtype=getattr(torch, dtype))
 
     # The public way builds a Stream object, which takes microseconds.
     stream = getattr(torch._C, "_cuda_getCurrentRawStream", public_stream)
-    return torch.Tensor, torch.utils.dlpack.to_dlpack, stream, allocate
+    return torch.Tensor, torch.utils.dlpack.to_dlpack, stream, torch.Tensor.new_empty, allocate
