@@ -38,8 +38,10 @@ static struct {
     PyObject *tensor_type;
     PyObject *to_dlpack;
     PyObject *current_stream;
-    PyObject *new_empty;
     PyObject *allocate;
+    PyObject *module;
+    PyObject *current_gpu;
+    PyObject *allocate_on_gpu; /* may be None */
 } torch;
 
 static bool set_rank(const char *name, int rank, array *borrowed)
@@ -92,8 +94,9 @@ static bool require_tensor(const char *name, PyObject *object)
     /* It raises unless the object is a tensor. The reference is kept for good. */
     PyObject *found =
         PyObject_CallMethod(imported.interop, "torch_entry_points", "sO", name, object);
-    return found && PyArg_ParseTuple(found, "OOOOO", &torch.tensor_type, &torch.to_dlpack,
-                                     &torch.current_stream, &torch.new_empty, &torch.allocate);
+    return found && PyArg_ParseTuple(found, "OOOOOOO", &torch.tensor_type, &torch.to_dlpack,
+                                     &torch.current_stream, &torch.allocate, &torch.module,
+                                     &torch.current_gpu, &torch.allocate_on_gpu);
 }
 
 static bool borrow_tensor(const char *name, array *borrowed)
@@ -162,16 +165,41 @@ PyObject *array_copy(const array *source)
                : PyObject_CallMethod(imported.interop, "contiguous_copy", "(O)", source->object);
 }
 
-/* PyTorch parses separate sizes much sooner than a tuple of them. */
-static PyObject *allocate_alike(PyObject *like, PyObject *sizes)
+/* Skips PyTorch's dispatcher, which costs as much as the rest of a call. */
+static PyObject *allocate_on_current_gpu(PyObject *name, const shape *extent, PyObject *sizes)
 {
-    PyObject *first = PyTuple_Pack(1, like);
-    PyObject *arguments = first ? PySequence_Concat(first, sizes) : NULL;
-    PyObject *made = arguments ? PyObject_CallObject(torch.new_empty, arguments) : NULL;
+    shape steps = {extent->rank};
 
-    Py_XDECREF(first);
-    Py_XDECREF(arguments);
+    for (size_t axis = extent->rank, step = 1; axis-- > 0;) {
+        steps.sizes[axis] = step;
+        step *= extent->sizes[axis] ? extent->sizes[axis] : 1;
+    }
+    PyObject *strides = shape_to_tuple(&steps);
+    PyObject *element = strides ? PyObject_GetAttr(torch.module, name) : NULL;
+    PyObject *made =
+        element ? PyObject_CallFunctionObjArgs(torch.allocate_on_gpu, sizes, strides, element, NULL)
+                : NULL;
+    Py_XDECREF(strides);
+    Py_XDECREF(element);
     return made;
+}
+
+static PyObject *allocate_tensor(const array *like, dtype element, const shape *extent,
+                                 PyObject *sizes)
+{
+    PyObject *name = imported.dtype_names[element];
+
+    if (like->is_on_gpu && torch.allocate_on_gpu != Py_None) {
+        PyObject *gpu = PyObject_CallNoArgs(torch.current_gpu);
+        if (!gpu)
+            return NULL;
+        bool is_current = PyLong_AsLong(gpu) == like->gpu;
+        Py_DECREF(gpu);
+        if (is_current)
+            return allocate_on_current_gpu(name, extent, sizes);
+    }
+    return PyObject_CallFunctionObjArgs(torch.allocate, like->object, sizes,
+                                        element == like->dtype ? Py_None : name, NULL);
 }
 
 PyObject *array_allocate(const array *like, dtype element, const shape *extent)
@@ -182,10 +210,8 @@ PyObject *array_allocate(const array *like, dtype element, const shape *extent)
 
     if (!sizes)
         return NULL;
-    if (like->kind == TORCH_TENSOR && element == like->dtype && extent->rank > 0)
-        made = allocate_alike(like->object, sizes);
-    else if (like->kind == TORCH_TENSOR)
-        made = PyObject_CallFunctionObjArgs(torch.allocate, like->object, sizes, name, NULL);
+    if (like->kind == TORCH_TENSOR)
+        made = allocate_tensor(like, element, extent, sizes);
     else if (element == BFLOAT16)
         raise_status(QG_INVALID, "NumPy has no bfloat16: pass tensors, or choose another dtype");
     else

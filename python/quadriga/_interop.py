@@ -25,7 +25,7 @@ def contiguous_copy(array: Any) -> Any:
 
 
 def torch_entry_points(name: str, value: object) -> tuple[Any, ...]:
-    """The tensor type, and functions that export one, find the current stream and allocate."""
+    """The fields of `torch` in native/array.c."""
     if not is_tensor(value):
         raise TypeError(
             f"{name} must be a NumPy array, a PyTorch tensor or a Buffer, "
@@ -36,9 +36,19 @@ def torch_entry_points(name: str, value: object) -> tuple[Any, ...]:
     def public_stream(index: int) -> Any:
         return torch.cuda.current_stream(index).cuda_stream
 
-    def allocate(like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+    def allocate(like: Any, shape: tuple[int, ...], dtype: str | None) -> Any:
+        if dtype is None:
+            return like.new_empty(shape)
         return like.new_empty(shape, dtype=getattr(torch, dtype))
 
     # The public way builds a Stream object, which takes microseconds.
     stream = getattr(torch._C, "_cuda_getCurrentRawStream", public_stream)
-    return torch.Tensor, torch.utils.dlpack.to_dlpack, stream, torch.Tensor.new_empty, allocate
+    return (
+        torch.Tensor,
+        torch.utils.dlpack.to_dlpack,
+        stream,
+        allocate,
+        torch,
+        getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device),
+        getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None),
+    )
