@@ -1,6 +1,6 @@
 /* MXFP4: nibbles, then eight exponent bytes. */
 #include "formats/parts/e2m1.h"
-#include "formats/parts/nibbles.h"
+
 #define BLOCK_WORDS 34u
 #define HAS_WIDE_SCALES
 

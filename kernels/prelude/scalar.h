@@ -88,21 +88,23 @@ FN word low_bytes(word a, word b, word c, word d)
 }
 
 /* The low or upper nibble of each byte is a sign and an index into the table low:high. Gives
- * bias + or - that entry, where bias is a power of two above every entry. A selector with its top
- * bit set gives 0, as no entry has its own set. */
+ * bias + or - that entry, shifted left, where bias is a power of two above every entry. A selector
+ * with its top bit set gives 0, as no entry has its own set. */
 #define HAS_SIGNED_LOOKUP
-FN word signed_lookup(word bytes, uint upper, uint low, uint high, uint bias)
+FN word signed_lookup(word bytes, uint upper, uint low, uint high, uint bias, uint shift)
 {
     word wrap = 2u * bias * 0x01010101u;
-    word positive_low = IN_REGISTER(low);
+    word positive_low = IN_REGISTER(low << shift);
     word negative_low = IN_REGISTER((wrap - low) & (wrap - 0x01010101u));
     word negative_high = (wrap - high) & (wrap - 0x01010101u);
     word flipped = bytes ^ 0x88888888u;
-    word first = byte_permute(positive_low, high, bytes) +
-                 byte_permute(negative_low, negative_high, flipped);
-    word last = byte_permute(positive_low, high, bytes >> 16u) +
-                byte_permute(negative_low, negative_high, flipped >> 16u);
-    return byte_permute(first, last, upper == 0u ? 0x6420u : 0x7531u) ^ (bias * 0x01010101u);
+    word first = byte_permute(positive_low, high << shift, bytes) +
+                 byte_permute(negative_low, negative_high, flipped) * IN_REGISTER(1u << shift);
+    word last =
+        byte_permute(positive_low, high << shift, bytes >> 16u) +
+        byte_permute(negative_low, negative_high, flipped >> 16u) * IN_REGISTER(1u << shift);
+    return byte_permute(first, last, upper == 0u ? 0x6420u : 0x7531u) ^
+           ((bias << shift) * 0x01010101u);
 }
 #else
 #include "prelude/bytes.h"
