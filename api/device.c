@@ -95,6 +95,8 @@ static qg_status pick_variant(qg_device *device, const char *name)
 {
     char known[128] = "";
 
+    device->variant = NULL;
+
     while ((device->variant = qg_next_variant(device->backend, device->traits, device->variant))) {
         if (!name || strcmp(device->variant->name, name) == 0)
             return QG_OK;
@@ -142,11 +144,17 @@ static qg_status connect(qg_device *device, const qg_device_params *params)
 
     qg_open_request request = {described->index, params->threads, params->context};
     QG_TRY(device->backend->open(&request, &described->traits, &device->state));
-    qg_fill_description(described);
     QG_TRY(pick_variant(device, variant));
     device->preparing_queue.object.device = device;
     device->preparing_queue.only_prepares = true;
-    return qg_queue_create(device, &device->default_queue);
+    QG_TRY(qg_queue_create(device, &device->default_queue));
+
+    bool is_sound = false;
+    QG_TRY(qg_confirm_variant(device, &is_sound));
+    if (!is_sound)
+        described->traits.features &= ~(uint32_t)QG_HAS_TENSOR;
+    qg_fill_description(described);
+    return pick_variant(device, variant);
 }
 
 static qg_status open_named(const qg_device_params *params, qg_device **opened)

@@ -80,12 +80,14 @@ static void move_floats(const qg_public_matrix *matrix, const qg_tile *tile)
 
 /* `decoder` is a header in kernels/formats, which says what the words are. */
 static const qg_format formats[] = {
-    {QG_Q4_K, "q4_k", 36, move_fields, .fields = {{16, 128}, {0, 16}}},
-    {QG_Q5_K, "q5_k", 44, move_fields, .fields = {{48, 128}, {16, 32}, {0, 16}}},
+    {QG_Q4_K, "q4_k", 36, move_fields, .fields = {{16, 128}, {0, 16}}, .has_offsets = true},
+    {QG_Q5_K, "q5_k", 44, move_fields, .fields = {{48, 128}, {16, 32}, {0, 16}},
+     .has_offsets = true},
     {QG_Q6_K, "q6_k", 53, move_fields, .fields = {{0, 210}}},
     {QG_Q4_0, "q4_0", 36, move_fields, .fields = {{2, 16}, {0, 2}}},
     {QG_Q5_0, "q5_0", 44, move_fields, .fields = {{6, 16}, {2, 4, true}, {0, 2}}},
-    {QG_Q5_1, "q5_1", 48, move_fields, .fields = {{8, 16}, {4, 4, true}, {0, 2}, {2, 2}}},
+    {QG_Q5_1, "q5_1", 48, move_fields, .fields = {{8, 16}, {4, 4, true}, {0, 2}, {2, 2}},
+     .has_offsets = true},
     {QG_Q8_0, "q8_0", 68, move_fields, .fields = {{2, 32}, {0, 2}}},
     {QG_MXFP4, "mxfp4", 34, move_fields, .fields = {{1, 16}, {0, 1}}},
     {QG_F16, "f16", 128, .move = move_floats},

@@ -33,6 +33,7 @@ typedef struct qg_format {
     void (*move)(const qg_public_matrix *matrix, const qg_tile *tile);
     qg_field fields[4];
     uint32_t scaling; /* C_SCALING, where the decoder has any. Its scales add to block_words. */
+    bool has_offsets; /* HAS_OFFSET */
 } qg_format;
 
 /* Weights as the caller has them. */

@@ -94,6 +94,7 @@ qg_status qg_inspect_int4(qg_public_matrix *matrix)
     if (!is_regular)
         QG_TRY(map_irregular(matrix, &common));
     qg_add_scales(&matrix->format, SCALE_F16, params->zeros ? 4 : 2, common);
+    matrix->format.has_offsets = params->zeros != NULL;
     if (params->zeros)
         matrix->format.decoder = "int4_zero";
     else if (SCALING_GROUPS(matrix->format.scaling) == SUBS) /* the same words, decoded sooner */

@@ -4,19 +4,20 @@
 #include "packing.h"
 
 #define MOST_SHARED_BYTES (48u << 10)
-#define SHARED_STEP (8u << 10) /* where each size is another kernel to compile */
-#define UNIT_THREADS 270u      /* that keep a unit's loads in flight */
-#define UNIT_MATRIX_THREADS 400u
+#define SHARED_STEP (8u << 10)        /* where each size is another kernel to compile */
+#define DEEP_SHARED_BYTES (32u << 10) /* more for depth would cost a unit its work-groups */
+#define UNIT_THREADS 270u             /* that keep a unit's loads in flight */
 #define MOST_SLICES 16u
 #define MOST_DEPTH 4u
-#define DEEP_SHARED_BYTES                                                                          \
-    (32u << 10)               /* more than this for depth would cost a unit its work-groups */
-#define MOST_FUSED_BLOCKS 32u /* with more to stage, a launch of its own is quicker */
-#define MOST_NORMED_BLOCKS 8u /* of a row; in a real step, the gain comes from memory */
 #define LEAST_MATRIX_TOKENS 5u
-#define UNIT_WIDE_OUTPUTS                                                                          \
-    800u /* from here on, a unit has work enough for matrices of 16 tokens                         \
-          */
+#define UNIT_WIDE_OUTPUTS 400u /* that give a unit work enough for matrices of 16 tokens */
+#define LONG_BLOCKS 12u        /* of a row, from which few slices idle in its last round */
+
+/* Blocks that a work-group stages for itself. Past the most, a launch of its own is quicker. */
+#define FEW_FUSED_BLOCKS 16u
+#define MOST_FUSED_BLOCKS 32u
+#define MOST_LONE_FUSED_BLOCKS 64u /* where it has a unit to itself */
+#define MOST_NORMED_BLOCKS 8u      /* of a row; in a real step, the gain comes from memory */
 
 typedef struct geometry {
     uint32_t threads;
@@ -27,7 +28,6 @@ typedef struct geometry {
     uint32_t step; /* tokens that the kernel is built for */
     bool is_fused;
     bool has_matrices;
-
 } geometry;
 
 static uint32_t round_blocks(const qg_product_shape *shape, geometry g)
@@ -35,19 +35,25 @@ static uint32_t round_blocks(const qg_product_shape *shape, geometry g)
     return QG_MIN(g.slices * g.depth, shape->blocks);
 }
 
-/* Shared memory: [block][token] activations, each subgroup's matrices, each block's sums, the
- * totals, the norm's factors. */
+/* Shared memory: [block][token] activations, each subgroup's matrices, each block's sums, and their
+ * totals. */
 static uint32_t sums_start(const qg_product_shape *shape, geometry g)
 {
-    return round_blocks(shape, g) * g.tokens * shape->staged_bytes +
-           (g.has_matrices ? g.threads / MATRIX_LANES * MATRIX_QUADS * 16 : 0);
+    uint32_t subgroups = g.threads / MATRIX_LANES;
+    uint32_t staged = round_blocks(shape, g) * g.tokens;
+
+    if (!g.has_matrices)
+        return staged * shape->staged_bytes;
+    if (g.step > 8) /* its subgroups hold their own activations */
+        return 16 * (g.threads * MATRIX_ROW_QUADS + subgroups * g.step * MATRIX_TOKEN_QUADS);
+    /* A matrix reads 8 tokens, however few there are. */
+    return (staged + g.step - g.tokens) * shape->staged_bytes + 16 * g.threads * MATRIX_ROW_QUADS;
 }
 
 static uint32_t shared_bytes(const qg_product_shape *shape, geometry g)
 {
-    uint32_t block_words = g.tokens * g.tiles * g.threads / g.slices;
-    return sums_start(shape, g) +
-           4 * ((round_blocks(shape, g) + 1) * block_words + QG_ROUND_UP(g.tokens, 4));
+    uint32_t block_words = QG_ROUND_UP(g.tokens, 4) + g.tokens * g.tiles * g.threads / g.slices;
+    return sums_start(shape, g) + 4 * (round_blocks(shape, g) + 1) * block_words;
 }
 
 static uint32_t shared_limit(const qg_product_shape *shape)
@@ -64,6 +70,11 @@ static uint32_t count_groups(const qg_product_shape *shape, geometry g)
 static uint64_t count_threads(const qg_product_shape *shape, geometry g)
 {
     return (uint64_t)count_groups(shape, g) * g.threads;
+}
+
+static bool has_own_units(const qg_product_shape *shape, geometry g)
+{
+    return count_groups(shape, g) <= shape->traits->units;
 }
 
 static bool fits(const qg_product_shape *shape, geometry g)
@@ -91,7 +102,7 @@ static geometry spread(const qg_product_shape *shape, geometry g, uint32_t unit_
         g = wider;
     }
     for (geometry deeper = g; deeper.depth <= most_depth && fits(shape, deeper) &&
-                              shared_bytes(shape, deeper) <= DEEP_SHARED_BYTES;
+                              (g.has_matrices || shared_bytes(shape, deeper) <= DEEP_SHARED_BYTES);
          deeper.depth *= 2)
         g = deeper;
     return g;
@@ -100,18 +111,41 @@ static geometry spread(const qg_product_shape *shape, geometry g, uint32_t unit_
 static geometry choose_matrices(const qg_product_shape *shape, uint32_t threads)
 {
     uint64_t outputs = (uint64_t)shape->rows * (shape->is_gated ? 2 : 1) * shape->tokens;
-    bool is_wide =
-        shape->tokens > 8 && outputs >= (uint64_t)shape->traits->units * UNIT_WIDE_OUTPUTS;
-    geometry g = {is_wide ? threads : 2 * threads,
-                  1,
-                  1,
-                  1,
-                  is_wide ? 16 : 8,
-                  is_wide ? 16 : 8,
-                  .has_matrices = true};
+    geometry g = {threads, 1, 1, 1, QG_MIN(shape->tokens, 8), 8, .has_matrices = true};
 
-    return spread(shape, g, is_wide ? UNIT_MATRIX_THREADS / 3 : UNIT_MATRIX_THREADS,
-                  is_wide ? 1 : 2);
+    if (shape->tokens > 8 && outputs >= (uint64_t)shape->traits->units * UNIT_WIDE_OUTPUTS) {
+        g.tokens = g.step = 16;
+        g.slices = shape->blocks >= LONG_BLOCKS ? threads / MATRIX_LANES : 1;
+        return spread(shape, g, UNIT_THREADS / 2, MOST_DEPTH);
+    }
+    g = spread(shape, g, UNIT_THREADS, 1);
+    g.is_fused = shape->may_fuse && g.tokens * shape->blocks <= MOST_LONE_FUSED_BLOCKS &&
+                 has_own_units(shape, g);
+    return g;
+}
+
+/* Every work-group stages for itself, so they should be large. */
+static geometry choose_fused(const qg_product_shape *shape, geometry g)
+{
+    uint32_t staged = shape->tokens * shape->blocks;
+
+    if (shape->blocks > 8 && shape->traits->max_threads >= 2 * g.threads)
+        g.threads *= 2;
+    g = spread(shape, g, UNIT_THREADS, MOST_LONE_FUSED_BLOCKS);
+
+    geometry larger = g;
+    larger.threads *= 2;
+    if (staged > FEW_FUSED_BLOCKS && fits(shape, larger) && has_own_units(shape, larger) &&
+        (!has_own_units(shape, g) ||
+         (g.threads == g.slices * GPU_TILE_ROWS && g.threads < 8 * staged)))
+        g = larger;
+
+    bool hides_staging =
+        has_own_units(shape, g) && (shape->tokens <= 2 || g.slices >= shape->blocks);
+    g.is_fused = shape->may_fuse && shape->tokens <= 4 &&
+                 staged <= (hides_staging ? MOST_LONE_FUSED_BLOCKS : MOST_FUSED_BLOCKS) &&
+                 (!shape->has_norm || shape->blocks <= MOST_NORMED_BLOCKS);
+    return g;
 }
 
 static geometry choose(const qg_product_shape *shape, uint32_t threads)
@@ -122,8 +156,8 @@ static geometry choose(const qg_product_shape *shape, uint32_t threads)
                   .depth = 1,
                   .tokens = QG_MIN(shape->tokens, 8)};
 
-    if (shape->traits
-            ->emulated) { /* one kernel serves every case, since compiling takes longest there */
+    /* One kernel serves every case, since compiling takes longest there. */
+    if (shape->traits->emulated) {
         g.step = g.tokens = shape->is_q8 ? 2 : 4;
         g.tiles = shape->is_q8 ? 1 : 2;
         g.slices = shape->blocks > 2 ? 4 : 1;
@@ -135,16 +169,12 @@ static geometry choose(const qg_product_shape *shape, uint32_t threads)
         if (4 * count_groups(shape, spread(shape, g, UNIT_THREADS, 1)) < 3 * shape->traits->units)
             g.tokens = 4;
     }
-    /* Every work-group stages for itself, so they should be large. */
-    g.is_fused = shape->may_fuse && shape->tokens <= 4 &&
-                 shape->tokens * shape->blocks <= MOST_FUSED_BLOCKS &&
-                 (!shape->has_norm || shape->blocks <= MOST_NORMED_BLOCKS);
-    if (g.is_fused && shape->blocks > 8 && shape->traits->max_threads >= 2 * threads)
-        g.threads *= 2;
-    g = spread(shape, g, UNIT_THREADS,
-               g.is_fused     ? MOST_FUSED_BLOCKS
-               : g.tokens > 2 ? 2
-                              : MOST_DEPTH);
+    /* A thread of 8-bit weights has twice the bytes in flight. */
+    bool needs_fewer = shape->is_q8 && g.tokens > 2 && 4 * shape->format->block_words >= BLOCK_COLS;
+    geometry fused = choose_fused(shape, g);
+    g = fused.is_fused
+            ? fused
+            : spread(shape, g, UNIT_THREADS / (needs_fewer ? 2 : 1), g.tokens > 2 ? 2 : MOST_DEPTH);
     g.step = g.tokens > 4 ? 8 : g.tokens > 2 ? 4 : g.tokens;
     return g;
 }

@@ -11,16 +11,13 @@
 #define MOST_SLICED_BYTES (40u << 10) /* of weights in a round, that more slices may lead to */
 #define RELEASE_BYTES (72u << 10)     /* of weights yet to arrive when the next kernel may start */
 #define WINDOW_BYTES (30u << 10)      /* of weights on their way to a thread block */
-#define PREFETCH_BYTES                                                                             \
-    (24u << 10) /* for each multiprocessor, that the stage brings to the cache                     \
-                 */
-#define SHORT_BYTES                                                                                \
-    (120u << 10) /* of a thread block's weights, which it can request at leisure                   \
-                  */
+#define PREFETCH_BYTES (24u << 10)    /* for each multiprocessor, that the stage brings to cache */
+#define SHORT_BYTES (120u << 10)      /* of weights, which a thread block can request at leisure */
 #define SPARE_SHARED_BYTES (5u << 10) /* the driver keeps 1 KiB a block, a stage's too */
 #define FOLDED_TILES 8u
+#define BRIEF_BLOCKS 8u
 #define LEAST_FOLDED_TOKENS 65u
-#define FUSED_WARP_BLOCKS 2u /* with more to stage, a launch of its own is quicker */
+#define FUSED_WARP_BLOCKS 4u /* with more to stage, a launch of its own is quicker */
 
 typedef struct geometry {
     uint32_t tiles;  /* of a warp */
@@ -105,9 +102,13 @@ static uint32_t choose_slices(const qg_product_shape *shape)
 static bool choose_rows(const qg_product_shape *shape, geometry *g)
 {
     uint32_t token_groups = DIVIDE_UP(shape->tokens, g->group_tokens);
+    /* Where rows are short, small thread blocks cover each other's first loads and last writes. */
+    bool are_brief =
+        g->tokens > 16 && shape->blocks <= BRIEF_BLOCKS &&
+        count_units(shape) * unit_tiles(shape) * token_groups > MOST_WARPS * shape->traits->units;
     uint32_t most_tiles =
-        shape->tokens >= LEAST_FOLDED_TOKENS && g->slices == 1 ? FOLDED_TILES
-        : g->tokens == 32
+        (shape->tokens >= LEAST_FOLDED_TOKENS || are_brief) && g->slices == 1 ? FOLDED_TILES
+        : g->tokens > 16
             ? MOST_PAIRED_WARPS / g->slices * 2
             : QG_MAX((g->slices == 4 ? 12 : MOST_NARROW_WARPS) / g->slices, unit_tiles(shape));
 
@@ -135,19 +136,23 @@ static void choose_stages(const qg_product_shape *shape, geometry *g)
 {
     uint32_t rounds = DIVIDE_UP(shape->blocks, g->slices);
     uint32_t limit = shape->traits->unit_shared_bytes / 2 - SPARE_SHARED_BYTES;
-    bool is_heavy = g->slices > 1 && rounds > 1 &&
-                    (g->tokens > 8 || count_warps(*g) > WANTED_WARPS ||
-                     share_bytes(shape, *g) > (g->tokens > 4 ? SHORT_BYTES * 2 / 3 : SHORT_BYTES));
+    /* Offsets take the registers that would leave room for a stage beside two blocks. */
+    bool is_heavy =
+        g->slices > 1 && rounds > 1 &&
+        ((g->tokens > 8 && shape->format->has_offsets) || count_warps(*g) > WANTED_WARPS ||
+         share_bytes(shape, *g) > (g->tokens > 4 ? SHORT_BYTES * 2 / 3 : SHORT_BYTES));
 
     g->stages = QG_MIN(
-        rounds, rounds > 4 && g->tokens < 32 && g->row_groups <= shape->traits->units ? 3 : 2);
+        rounds, rounds > 4 && g->tokens <= 16 && g->row_groups <= shape->traits->units ? 3 : 2);
     g->is_wide =
-        is_heavy && !g->is_fused && g->tokens < 32 && g->row_groups <= shape->traits->units;
+        ((is_heavy && !g->is_fused && (g->tokens <= 16 || shared_bytes(shape, *g) <= limit)) ||
+         shape->tokens >= LEAST_FOLDED_TOKENS) &&
+        g->row_groups * DIVIDE_UP(shape->tokens, g->group_tokens) <= shape->traits->units;
     if (g->is_wide || shared_bytes(shape, *g) > limit || count_warps(*g) > MOST_PAIRED_WARPS)
         limit = shape->traits->shared_bytes - SPARE_SHARED_BYTES;
-    for (g->stages = QG_MIN(rounds, g->tokens == 32 && rounds <= 4 ? 2
-                                    : g->is_wide                   ? TENSOR_MOST_STAGES
-                                                                   : 6);
+    for (g->stages = QG_MIN(rounds, g->tokens > 16 && rounds <= 4 ? 2
+                                    : g->is_wide                  ? TENSOR_MOST_STAGES
+                                                                  : 6);
          g->stages > 2 && shared_bytes(shape, *g) > limit;)
         g->stages--;
 }
@@ -168,7 +173,7 @@ static void choose_pace(const qg_product_shape *shape, geometry *g)
     g->window = QG_MIN(g->window, g->stages);
     g->lead = share_bytes(shape, *g) <= 2 * RELEASE_BYTES && !g->is_wide
                   ? shape->blocks
-                  : DIVIDE_UP(g->is_wide && !is_short && g->tokens <= 4 ? 2 * RELEASE_BYTES
+                  : DIVIDE_UP(g->is_wide && !is_short && g->tokens <= 4 ? 3 * RELEASE_BYTES / 2
                                                                         : RELEASE_BYTES,
                               block_bytes);
     if ((g->is_wide || !is_short) && g->row_groups <= 2 * shape->traits->units &&
@@ -186,12 +191,16 @@ static geometry choose(const qg_product_shape *shape)
 
     /* Wide warps decode each weight for more tokens; narrow ones give a small matrix enough warps.
      */
-    g.tokens = tokens <= 4 ? 4 : tokens <= 8 ? 8 : tokens <= 16 || is_small ? 16 : 32;
-    if (g.tokens == 32 && tokens >= LEAST_FOLDED_TOKENS) {
+    g.tokens = tokens <= 4                                      ? 4
+               : tokens <= 8                                    ? 8
+               : tokens <= 16 || is_small                       ? 16
+               : DIVIDE_UP(tokens, 24) == DIVIDE_UP(tokens, 32) ? 24
+                                                                : 32;
+    if (g.tokens > 16 && tokens >= LEAST_FOLDED_TOKENS) {
         g.folds = g.slices;
         g.slices = 1;
     }
-    for (;; g.tokens /= 2) {
+    for (;; g.tokens = g.tokens > 16 ? 16 : 8) {
         g.group_tokens = g.tokens <= 8 ? QG_MIN(tokens, g.tokens) : g.tokens;
         if (choose_rows(shape, &g) || g.tokens <= 8)
             break;
@@ -215,7 +224,7 @@ static uint32_t thread_bound(geometry g)
 
     if (g.tiles == 2)
         return 512;
-    if (g.tokens == 32 || (g.is_wide && g.tokens > 8))
+    if (g.tokens > 16 || (g.is_wide && g.tokens > 8))
         return 640;
     return count_warps(g) + TENSOR_HELPER_WARPS > 12 ? 1024
            : g.tokens <= 8 || count_warps(g) > 8     ? 896

@@ -59,6 +59,29 @@ qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const 
     return step;
 }
 
+/* See kernels/vulkan/matrices.glsl. */
+qg_status qg_confirm_variant(qg_device *device, bool *is_sound)
+{
+    const qg_variant *variant = device->variant;
+    qg_queue *queue = device->default_queue;
+    uint32_t wrong[MATRIX_LANES];
+    qg_binding result = {&queue->scratch, 0, sizeof wrong};
+
+    *is_sound = true;
+    if (variant->family != &qg_portable_family || !(variant->features & QG_HAS_TENSOR))
+        return QG_OK;
+
+    qg_step step = {
+        .spec = {"confirm_matrices", .features = variant->features,
+                 .constants = {[C_THREADS] = MATRIX_LANES, [C_SHARED_QUADS] = MATRIX_LANES}},
+        .launch = {.groups = 1, .threads = MATRIX_LANES, .slots = {[SLOT_Y] = result}}};
+    QG_TRY(qg_conclude(queue, "checking its matrices", qg_emit(queue, &step)));
+    QG_TRY(device->backend->read(device->state, queue->stream, result, wrong));
+    for (size_t lane = 0; lane < MATRIX_LANES; lane++)
+        *is_sound &= wrong[lane] == 0;
+    return QG_OK;
+}
+
 void qg_spread_over_x(const qg_variant *variant, uint32_t tokens, uint32_t cols, qg_step *step)
 {
     uint64_t parts =

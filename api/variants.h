@@ -55,6 +55,9 @@ extern const qg_family qg_tensor_family, qg_portable_family, qg_cpu_family;
 const qg_variant *qg_next_variant(const qg_backend *backend, const qg_traits *traits,
                                   const qg_variant *previous);
 
+/* Whether the device does what its variant assumes and no feature promises. */
+qg_status qg_confirm_variant(qg_device *device, bool *is_sound);
+
 /* A step of a kernel that every variant of the backend has. */
 qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const char *name);
 

@@ -147,8 +147,9 @@
 #define TENSOR_BARRIER_QUADS (2u * TENSOR_MOST_STAGES) /* at the start of shared memory */
 #define TENSOR_HELPER_WARPS 2u /* one for the weights and one for the activations */
 
-#define MATRIX_LANES 32u  /* of a subgroup that multiplies cooperative matrices, */
-#define MATRIX_QUADS 120u /* and the shared memory through which it does */
+#define MATRIX_LANES 32u      /* of a subgroup that multiplies cooperative matrices, */
+#define MATRIX_ROW_QUADS 3u   /* and its shared memory for a row, */
+#define MATRIX_TOKEN_QUADS 5u /* and for each of more than 8 tokens */
 
 /* Words in one token's staged block on a GPU. The padding spreads tokens over memory banks. */
 #define STAGED_Q8_WORDS 92u

@@ -74,10 +74,10 @@ static void every_path_is_batch_invariant(void **state)
         projection_settings s = paths[i];
         s.rows = on->info->emulated ? 40 : 4500; /* enough for a GPU to change its geometry */
         s.cols = 1280;
-        s.batch = on->info->emulated ? 11 : 70;
+        s.batch = on->info->emulated ? 11 : 90;
         s.norm = true;
         s.most_samples = 64;
-        assert_batch_invariant(on, &s, (size_t[]){2, 3, 8, 16, 70, 0});
+        assert_batch_invariant(on, &s, (size_t[]){2, 3, 8, 16, 20, 40, 64, 70, 90, 0});
     }
 }
 

@@ -57,7 +57,7 @@ FN void leave_sums(context cx, uint tile, uint slice, warp_sums sums, bool are_f
 
 /* A multiplying warp's way round the ring, as addresses in shared memory. A round is short enough
  * for its bookkeeping to show, so all of that stays in registers, where there are any to spare. */
-#define HELD(value) (TOKENS < 32u ? IN_REGISTER(value) : (value))
+#define HELD(value) (TOKENS <= 16u ? IN_REGISTER(value) : (value))
 
 struct cursor {
     uint barriers, weights, staged, parity;
@@ -92,7 +92,7 @@ FN cursor open_cursor(context cx, uint slice, uint tile)
 
 FN void multiply_rounds(context cx, const share &s, uint slice, uint tile, lane_tokens lane)
 {
-    uint folds = TOKENS == 32u ? PARAM(P_FOLDS) : 1u;
+    uint folds = TOKENS > 16u ? PARAM(P_FOLDS) : 1u;
     uint step = PARAM(P_SLICES) * folds;
     uint own_end = HELD(tile < s.tiles ? PARAM(P_BLOCKS) - slice : 0u);
     uint until_release = HELD(PARAM(P_RELEASE_ROUND));
@@ -117,7 +117,7 @@ FN void multiply_rounds(context cx, const share &s, uint slice, uint tile, lane_
             if (--until_release == 0u)
                 release_successor();
             at.advance(); /* and look ahead, so that the answer is there when it is needed */
-            if (TOKENS < 32u)
+            if (TOKENS <= 16u)
                 is_filled = has_completed(at.barriers + WEIGHTS_IN, at.parity) &
                             (FUSED || has_completed(at.barriers + ACTIVATIONS_IN, at.parity));
             if (first < own_end) {
@@ -190,8 +190,10 @@ FN void run(context cx)
         if (PARAM(P_RELEASE_ROUND) == 0u)
             release_successor();
         if (FUSED) {
-            stage_to_shared(cx, blockDim.x - 32u, 0u, s.tokens, s.tokens, 0u, PARAM(P_BLOCKS),
-                            PARAM(P_FUSED_AT) * 4u);
+            staging all = {0u, s.tokens, 0u, PARAM(P_BLOCKS)};
+            quad loaded[PART_QUADS];
+            request_item(cx, all, THREAD_ID, loaded);
+            stage_to_shared(cx, all, blockDim.x - 32u, loaded, PARAM(P_FUSED_AT) * 4u);
             asm volatile("bar.sync 1, %0;" ::"r"(blockDim.x - 32u) : "memory");
         }
         if (warp == multipliers)

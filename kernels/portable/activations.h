@@ -80,45 +80,62 @@ FN void gather_part(context cx, address row_at, uint first, OUT real x[PART_COLS
     }
 }
 
-FN void unpack_part(quad loaded[PART_WORDS], uint type, OUT real values[PART_COLS])
+/* A part's x, then its gain, on their way from memory. */
+#define PART_QUADS (2u * PART_WORDS)
+
+FN bool is_whole_part(context cx, uint first)
+{
+    return USUAL != 0u || (has_flag(cx, FLAG_X_ALIGNED) && first + PART_COLS <= PARAM(P_COLS) &&
+                           PARAM(P_X_TYPE) < ELEMENT_Q8_1);
+}
+
+FN void request_part(context cx, uint token, uint first, OUT quad loaded[PART_QUADS])
+{
+    uint x_bytes = ELEMENT_BYTES(PARAM(P_X_TYPE));
+    uint gain_bytes = ELEMENT_BYTES(PARAM(P_GAIN_TYPE));
+
+    if (!is_whole_part(cx, first))
+        return;
+    UNROLL
+    for (uint i = 0u; i < PART_WORDS; i++) {
+        if (i < PART_EIGHTS || x_bytes == 4u)
+            loaded[i] =
+                LOAD128(SLOT_X, to_address(token) * PARAM(P_X_STRIDE) + first * x_bytes + 16u * i);
+        if (PARAM(P_GAIN_TYPE) != ELEMENT_NONE && (i < PART_EIGHTS || gain_bytes == 4u))
+            loaded[PART_WORDS + i] = LOAD128(SLOT_GAIN, to_address(first * gain_bytes) + 16u * i);
+    }
+}
+
+FN void unpack_part(quad loaded[PART_QUADS], uint at, uint type, OUT real values[PART_COLS])
 {
     if (type == ELEMENT_F32) {
         UNROLL
         for (uint i = 0u; i < PART_COLS; i++)
-            values[i] = as_real(quad_word(loaded[i / 4u], i % 4u));
+            values[i] = as_real(quad_word(loaded[at + i / 4u], i % 4u));
     } else {
         UNROLL
         for (uint i = 0u; i < PART_COLS; i++)
-            values[i] = widen(quad_word(loaded[i / 8u], i / 2u % 4u), i % 2u, type);
+            values[i] = widen(quad_word(loaded[at + i / 8u], i / 2u % 4u), i % 2u, type);
     }
 }
 
 /* Fills values with x * gain and, where there is a gain, returns the sub-block's sum of x squared.
- * All loads start before any is used. */
-FN real load_part(context cx, uint token, uint first, OUT real values[PART_COLS])
+ * Leaves the caller's own Q8_1 blocks to copy_part(). */
+FN real take_part(context cx, uint token, uint first, quad loaded[PART_QUADS],
+                  OUT real values[PART_COLS])
 {
-    uint x_bytes = ELEMENT_BYTES(PARAM(P_X_TYPE));
-    uint gain_bytes = ELEMENT_BYTES(PARAM(P_GAIN_TYPE));
     bool has_gain = PARAM(P_GAIN_TYPE) != ELEMENT_NONE;
-    address row_at = to_address(token) * PARAM(P_X_STRIDE);
     real gain[PART_COLS];
     real squares[PART_EIGHTS];
 
-    if (USUAL != 0u || (has_flag(cx, FLAG_X_ALIGNED) && first + PART_COLS <= PARAM(P_COLS))) {
-        quad x_quads[PART_WORDS];
-        quad gain_quads[PART_WORDS];
-        UNROLL
-        for (uint i = 0u; i < PART_WORDS; i++) {
-            if (i < PART_EIGHTS || x_bytes == 4u)
-                x_quads[i] = LOAD128(SLOT_X, row_at + first * x_bytes + 16u * i);
-            if (has_gain && (i < PART_EIGHTS || gain_bytes == 4u))
-                gain_quads[i] = LOAD128(SLOT_GAIN, to_address(first * gain_bytes) + 16u * i);
-        }
-        unpack_part(x_quads, PARAM(P_X_TYPE), values);
+    if (PARAM(P_X_TYPE) >= ELEMENT_Q8_1)
+        return 0.0f;
+    if (is_whole_part(cx, first)) {
+        unpack_part(loaded, 0u, PARAM(P_X_TYPE), values);
         if (has_gain)
-            unpack_part(gain_quads, PARAM(P_GAIN_TYPE), gain);
+            unpack_part(loaded, PART_WORDS, PARAM(P_GAIN_TYPE), gain);
     } else {
-        gather_part(cx, row_at, first, values, gain);
+        gather_part(cx, to_address(token) * PARAM(P_X_STRIDE), first, values, gain);
     }
     if (!has_gain)
         return 0.0f;

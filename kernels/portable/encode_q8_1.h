@@ -16,12 +16,14 @@ FN void run(context cx)
     uint item = GROUP_ID * THREADS + THREAD_ID;
     uint token = min(item / row_parts, PARAM(P_TOKENS) - 1u); /* spare lanes still shuffle */
     uint first = item % row_parts * PART_COLS;
+    quad loaded[PART_QUADS];
     real values[PART_COLS];
     word codes[PART_WORDS];
 
     await_inputs();
     release_successor();
-    load_part(cx, token, first, values);
+    request_part(cx, token, first, loaded);
+    take_part(cx, token, first, loaded, values);
     word largest = sub_largest(values);
     real scale = q8_scale(largest);
     real inverse = q8_inverse(scale);

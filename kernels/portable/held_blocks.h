@@ -27,9 +27,12 @@ FN void fetch_block(context cx, work w, uint block_index)
         uint row = tile_row(cx, w, tile);
         address at = tile_at(cx, row, block_index);
         UNROLL
-        for (uint i = 0u; i < BLOCK_QUADS; i++)
+        for (uint k = 0u; k < BLOCK_QUADS; k++) {
+            uint i =
+                (k + 2u * QUANT_BITS) % BLOCK_QUADS; /* scales lie last, and are needed first */
             FETCHED(cx, tile * BLOCK_QUADS + i) =
                 packed_quad(cx, is_second(cx, w, tile), at, row, i);
+        }
     }
 }
 

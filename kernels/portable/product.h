@@ -5,43 +5,22 @@
  * Each block's sum starts from zero, and a row's blocks are added in order. Nothing else about the
  * launch reaches the result, which is why any geometry gives the same bits.
  *
- * The including file defines fetch_block() and multiply_block(). */
+ * The including file defines fetch_block() and multiply_block(). Where it defines READS_SCRATCH as
+ * true, its fetch_activations() takes the place of a copy in shared memory. */
 #include "portable/epilogue.h"
+#include "portable/rounds.h"
 
-#define COPY_DEPTH 4u /* loads in flight for each thread */
+#ifndef READS_SCRATCH
+#define READS_SCRATCH false
+#define fetch_activations(cx, w, block_index)
+#define fetched_squares 0.0f
+#endif
 
-/* A short last group of tokens copies what follows it, and never uses that. */
-FN void copy_staged(context cx, work w, uint first_block, uint blocks)
-{
-    uint block_quads = PARAM(P_GROUP_TOKENS) * STAGED_QUADS;
-    uint gap = PARAM(P_TOKENS) * STAGED_QUADS - block_quads;
-    uint source = (first_block * PARAM(P_TOKENS) + w.first_token) * STAGED_QUADS;
-    uint last = PARAM(P_BLOCKS) * PARAM(P_TOKENS) * STAGED_QUADS - 1u;
-    uint count = blocks * block_quads;
-
-    ROLLED
-    for (uint first = THREAD_ID; first < count; first += COPY_DEPTH * THREADS) {
-        quad loaded[COPY_DEPTH];
-        UNROLL
-        for (uint i = 0u; i < COPY_DEPTH; i++) {
-            uint index = min(first + i * THREADS, count - 1u);
-            loaded[i] =
-                LOAD128(SLOT_STAGED,
-                        min(source + index + small_quotient(index, block_quads) * gap, last) * 16u);
-        }
-        UNROLL
-        for (uint i = 0u; i < COPY_DEPTH; i++) {
-            if (first + i * THREADS < count)
-                SHARED128(first + i * THREADS) = loaded[i];
-        }
-    }
-}
-
-/* Adds a round's sums, [block][token][tile][lane], to the totals. */
+/* Adds a round's sums to the totals. */
 FN void add_round(context cx, work w, uint totals_at, uint blocks, bool is_first)
 {
     ROLLED
-    for (uint i = THREAD_ID; i < w.tokens * TILES * w.lanes / 4u; i += THREADS) {
+    for (uint i = THREAD_ID; i < (SQUARES_WORDS + w.tokens * TILES * w.lanes) / 4u; i += THREADS) {
         quad total = is_first ? make_quad(0u, 0u, 0u, 0u) : SHARED128(totals_at / 4u + i);
         uint at = PARAM(P_PARTIALS_AT) + i;
         uint step = w.block_words / 4u;
@@ -59,9 +38,8 @@ FN void add_round(context cx, work w, uint totals_at, uint blocks, bool is_first
     }
 }
 
-FN void write_outputs(context cx, work w, uint totals_at, uint factors_at)
+FN void write_outputs(context cx, work w, uint totals_at)
 {
-    uint token_quads = TILES * w.lanes / 4u;
     uint row_quads = w.rows / 4u;
     uint row_quad = THREAD_ID & (row_quads - 1u);
     uint row = w.first_row + 4u * row_quad;
@@ -69,63 +47,60 @@ FN void write_outputs(context cx, work w, uint totals_at, uint factors_at)
     ROLLED
     for (uint token = over_power_of_two(THREAD_ID, row_quads);
          token < w.tokens && row < PARAM(P_ROWS); token += over_power_of_two(THREADS, row_quads)) {
-        uint at = totals_at / 4u + token * token_quads + row_quad;
-        finish_outputs(cx, w.first_token + token, row, SHARED128(at),
-                       SHARED128(at + token_quads - row_quads),
-                       as_real(SHARED32(factors_at + token)));
+        uint at = totals_at + sum_index(cx, w, token, 4u * row_quad);
+        uint ups_at = totals_at + sum_index(cx, w, token, 4u * row_quad + TILES * w.lanes - w.rows);
+        finish_outputs(cx, w.first_token + token, row, SHARED128(at / 4u), SHARED128(ups_at / 4u),
+                       token_factor(cx, as_real(SHARED32(totals_at + token))));
     }
 }
 
-/* Loads return in order, so x would wait behind any weights that were requested before it. */
-FN void stage_own(context cx, work w, uint first, uint blocks)
-{
-#if HAS_DOT && HAS_SHUFFLE && !defined(NEVER_FUSED)
-    await_inputs();
-    stage_to_shared(cx, THREADS, w.first_token, w.tokens, PARAM(P_GROUP_TOKENS), first, blocks, 0u);
-#endif
-}
-
-/* Slices past the last block repeat it, which keeps the weights' registers out of any branch. */
+/* Loads return in order, so a round's activations are requested before its weights. Slices past the
+ * last block repeat it, which keeps the weights' registers out of any branch. */
 FN void run(context cx)
 {
     work w = find_work(cx);
-    uint pitch = PARAM(P_GROUP_TOKENS);
     uint totals_at = PARAM(P_PARTIALS_AT) * 4u + PARAM(P_ROUND_BLOCKS) * w.block_words;
-    uint factors_at = totals_at + w.block_words;
-    uint squares_token = THREADS - 1u - THREAD_ID; /* the first threads have the most to add */
-    uint first = 0u;                               /* of the round */
-    EXACT real squares = 0.0f;
+    staging round;
 
+    round.first_token = w.first_token;
+    round.tokens = w.tokens;
+    round.first_block = 0u;
+    await_inputs();
     ROLLED
     for (uint done = 0u; done < PARAM(P_BLOCKS); done += PARAM(P_SLICES)) {
-        uint blocks = min(PARAM(P_ROUND_BLOCKS), PARAM(P_BLOCKS) - first);
-        uint place = min(done - first + w.slice, blocks - 1u);
-        if (FUSED != 0u && done == first)
-            stage_own(cx, w, first, blocks);
-        fetch_block(cx, w, first + place);
-        if (FUSED == 0u && done == 0u)
-            await_inputs();
+        round.blocks = min(PARAM(P_ROUND_BLOCKS), PARAM(P_BLOCKS) - round.first_block);
+        uint place = min(done - round.first_block + w.slice, round.blocks - 1u);
+        bool starts_round = done == round.first_block;
+        bool ends_round = done + PARAM(P_SLICES) >= round.first_block + round.blocks;
+        quad loaded[PART_QUADS];
+        UNROLL
+        for (uint i = 0u; i < PART_QUADS; i++) /* or they would be kept from the last turn */
+            loaded[i] = make_quad(0u, 0u, 0u, 0u);
+        if (starts_round && !READS_SCRATCH)
+            request_round(cx, round, loaded);
+        fetch_activations(cx, w, round.first_block + place);
+        fetch_block(cx, w, round.first_block + place);
+        if (starts_round && !READS_SCRATCH)
+            share_round(cx, round, loaded);
+        barrier_if(starts_round && (!READS_SCRATCH || done != 0u));
         if (done + PARAM(P_SLICES) >= PARAM(P_BLOCKS))
             release_successor();
-        if (FUSED == 0u && done == first)
-            copy_staged(cx, w, first, blocks);
-        barrier_if(done == first);
-        w.staged_at = place * pitch * STAGED_QUADS;
+        w.staged_at = place * PARAM(P_GROUP_TOKENS) * STAGED_QUADS;
         w.sums_at = PARAM(P_PARTIALS_AT) * 4u + place * w.block_words;
-        multiply_block(cx, w, first + place);
-        bool ends_round = done + PARAM(P_SLICES) >= first + blocks;
-        if (ends_round && squares_token < w.tokens && PARAM(P_GAIN_TYPE) != ELEMENT_NONE) {
-            for (uint i = 0u; i < blocks; i++)
-                squares += block_squares(cx, (i * pitch + squares_token) * STAGED_QUADS);
-        }
+        /* A test that always passes stops the unpacking from moving up among the staging, where
+         * registers run out. */
+        if (FUSED == 0u || PARAM(P_SLICES) <= THREADS)
+            multiply_block(cx, w, round.first_block + place);
+        if (w.lane < w.tokens && PARAM(P_GAIN_TYPE) != ELEMENT_NONE)
+            SHARED32(w.sums_at + w.lane) =
+                as_word(READS_SCRATCH ? fetched_squares
+                                      : block_squares(cx, w.staged_at + w.lane * STAGED_QUADS));
         barrier_if(ends_round);
         if (ends_round) {
-            add_round(cx, w, totals_at, blocks, first == 0u);
-            first += blocks;
+            add_round(cx, w, totals_at, round.blocks, round.first_block == 0u);
+            round.first_block += round.blocks;
         }
     }
-    if (squares_token < w.tokens)
-        SHARED32(factors_at + squares_token) = as_word(token_factor(cx, squares));
     group_barrier();
-    write_outputs(cx, w, totals_at, factors_at);
+    write_outputs(cx, w, totals_at);
 }

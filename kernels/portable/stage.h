@@ -26,7 +26,13 @@ FN void run(context cx)
     release_successor(); /* the product may as well start on its weights */
     prefetch_weights(cx);
     await_inputs();
-    if (token < PARAM(P_TOKENS))
-        stage_part(cx, token, index, item % BLOCK_PARTS, false,
+    if (token < PARAM(P_TOKENS)) {
+        uint first = index * BLOCK_COLS + item % BLOCK_PARTS * PART_COLS;
+        quad loaded[PART_QUADS];
+        real values[PART_COLS];
+        request_part(cx, token, first, loaded);
+        real squares = take_part(cx, token, first, loaded, values);
+        stage_part(cx, token, first, values, squares, TO_SCRATCH,
                    (index * PARAM(P_TOKENS) + token) * STAGED_WORDS);
+    }
 }

@@ -14,22 +14,28 @@
 #define STAGED_QUADS (STAGED_WORDS / 4u)
 #define BLOCK_PARTS (SUBS * SUB_LANES)
 
-FN void store_staged(context cx, bool to_shared, uint index, word value)
+#define TO_SCRATCH 0u
+#define TO_SHARED 1u
+#define TO_NOWHERE 2u
+
+FN void store_staged(context cx, uint target, uint index, word value)
 {
-    if (to_shared)
+    if (target == TO_SHARED)
         SHARED32(index) = value;
-    else
+    else if (target == TO_SCRATCH)
         STORE32(SLOT_STAGED, index * 4u, value);
 }
 
-/* Stages part `part` of a token's block at word `at`. A block's threads call this together. */
-FN void stage_part(context cx, uint token, uint block_index, uint part, bool to_shared, uint at)
+/* Stages what take_part() gave of a token's block, from column `first`, at word `at`. A block's
+ * threads call this together. */
+FN void stage_part(context cx, uint token, uint first, real values[PART_COLS], real squares,
+                   uint target, uint at)
 {
     word codes[PART_CODE_WORDS];
     real scale = 1.0f;
     real code_sum = 0.0f;
-    real squares = 0.0f;
-    uint first = block_index * BLOCK_COLS + part * PART_COLS;
+
+    uint part = first / PART_COLS % BLOCK_PARTS;
 
 #if CODE_BYTES == 1
     if (PARAM(P_X_TYPE) >= ELEMENT_Q8_1) {
@@ -39,33 +45,67 @@ FN void stage_part(context cx, uint token, uint block_index, uint part, bool to_
     } else
 #endif
     {
-        real values[PART_COLS];
-        squares = load_part(cx, token, first, values);
+
         scale = encode_part(values, codes);
         code_sum = sub_code_total(codes);
     }
 
     UNROLL
     for (uint i = 0u; i < PART_CODE_WORDS; i++)
-        store_staged(cx, to_shared, at + part * PART_CODE_WORDS + i, codes[i]);
+        store_staged(cx, target, at + part * PART_CODE_WORDS + i, codes[i]);
     if (part % SUB_LANES == 0u) {
         uint sub = part / SUB_LANES;
-        store_staged(cx, to_shared, at + STAGED_SCALES + sub, as_word(scale));
-        store_staged(cx, to_shared, at + STAGED_SUMS + sub, as_word(scale * code_sum));
-        store_staged(cx, to_shared, at + STAGED_SQUARES + sub, as_word(squares));
+        store_staged(cx, target, at + STAGED_SCALES + sub, as_word(scale));
+        store_staged(cx, target, at + STAGED_SUMS + sub, as_word(scale * code_sum));
+        store_staged(cx, target, at + STAGED_SQUARES + sub, as_word(squares));
     }
 }
 
-/* Stages a range of tokens and blocks into shared memory, `pitch` tokens to a block. */
-FN void stage_to_shared(context cx, uint threads, uint first_token, uint tokens, uint pitch,
-                        uint first_block, uint blocks, uint at)
+/* Some tokens and blocks that a work-group stages into shared memory, a part to each item. */
+STRUCT(staging)
+{
+    uint first_token;
+    uint tokens;
+    uint first_block;
+    uint blocks;
+};
+
+#define STAGING_ITEMS(s) ((s).blocks * (s).tokens * BLOCK_PARTS)
+#define ITEM_TOKEN(s, item) ((item) / BLOCK_PARTS - item_block(s, item) * (s).tokens)
+#define ITEM_COL(s, item)                                                                          \
+    (((s).first_block + item_block(s, item)) * BLOCK_COLS + (item) % BLOCK_PARTS * PART_COLS)
+
+/* NVIDIA's shuffles are quick only where a whole warp takes part, so spare threads of the last one
+ * repeat an item. */
+#define BUSY_ITEMS(s) (DIVIDE_UP(STAGING_ITEMS(s), 32u) * 32u)
+
+FN uint item_block(staging s, uint item)
+{
+    return TOKENS == 1u ? item / BLOCK_PARTS : small_quotient(item / BLOCK_PARTS, s.tokens);
+}
+
+FN void request_item(context cx, staging s, uint index, OUT quad loaded[PART_QUADS])
+{
+    uint item = min(index, STAGING_ITEMS(s) - 1u);
+
+    if (index < BUSY_ITEMS(s))
+        request_part(cx, s.first_token + ITEM_TOKEN(s, item), ITEM_COL(s, item), loaded);
+}
+
+/* The caller has requested item THREAD_ID. A block has room for P_GROUP_TOKENS, from word `at`. */
+FN void stage_to_shared(context cx, staging s, uint threads, OUT quad loaded[PART_QUADS], uint at)
 {
     ROLLED
-    for (uint item = THREAD_ID; item < blocks * tokens * BLOCK_PARTS; item += threads) {
-        uint index = TOKENS == 1u ? item / BLOCK_PARTS : small_quotient(item / BLOCK_PARTS, tokens);
-        uint token = item / BLOCK_PARTS - index * tokens;
-        stage_part(cx, first_token + token, first_block + index, item % BLOCK_PARTS, true,
-                   at + (index * pitch + token) * STAGED_WORDS);
+    for (uint index = THREAD_ID; index < BUSY_ITEMS(s); index += threads) {
+        uint item = min(index, STAGING_ITEMS(s) - 1u);
+        uint token = ITEM_TOKEN(s, item);
+        real values[PART_COLS];
+        if (index >= threads)
+            request_item(cx, s, index, loaded);
+        real squares = take_part(cx, s.first_token + token, ITEM_COL(s, item), loaded, values);
+        stage_part(cx, s.first_token + token, ITEM_COL(s, item), values, squares,
+                   index == item ? TO_SHARED : TO_NOWHERE,
+                   at + (item_block(s, item) * PARAM(P_GROUP_TOKENS) + token) * STAGED_WORDS);
     }
 }
 

@@ -1,5 +1,13 @@
 /* A thread's share of the portable product. */
 
+/* A block's sums in shared memory are each token's sum of x squared, then [token][tile][lane].
+ * These bits of a token swap quads of lanes, where that spreads a kernel's writes over the banks.
+ */
+#ifndef SUMS_SWIZZLE
+#define SUMS_SWIZZLE 0u
+#endif
+#define SQUARES_WORDS (DIVIDE_UP(PARAM(P_GROUP_TOKENS), 4u) * 4u)
+
 STRUCT(work)
 {
     uint lanes;
@@ -33,7 +41,7 @@ FN work find_work(context cx)
     w.rows = w.lanes * TILES / (has_flag(cx, FLAG_GATED) ? 2u : 1u);
     w.first_row = row_group * w.rows;
     w.tokens = min(pitch, PARAM(P_TOKENS) - w.first_token);
-    w.block_words = pitch * TILES * w.lanes;
+    w.block_words = SQUARES_WORDS + pitch * TILES * w.lanes;
     w.staged_at = 0u;
     w.sums_at = 0u;
     return w;
@@ -52,7 +60,12 @@ FN uint tile_row(context cx, work w, uint tile)
     return min(w.first_row + ((tile * w.lanes + w.lane) & (w.rows - 1u)), PARAM(P_ROWS) - 1u);
 }
 
+FN uint sum_index(context cx, work w, uint token, uint column)
+{
+    return SQUARES_WORDS + token * TILES * w.lanes + (column ^ (token & SUMS_SWIZZLE) * 4u);
+}
+
 FN void store_sum(context cx, work w, uint token, uint tile, real sum)
 {
-    SHARED32(w.sums_at + (token * TILES + tile) * w.lanes + w.lane) = as_word(sum);
+    SHARED32(w.sums_at + sum_index(cx, w, token, tile * w.lanes + w.lane)) = as_word(sum);
 }

@@ -69,7 +69,7 @@ extern __shared__ __align__(128) quad shared_memory[];
 #define real_min fminf
 #define real_max fmaxf
 #define square_root __fsqrt_rn
-#define lane_xor(value, mask) __shfl_xor_sync(0xFFFFu << (threadIdx.x & 16u), value, mask)
+#define lane_xor(value, mask) __shfl_xor_sync(0xFFFFFFFFu, value, mask)
 #define dot4(a, b, sum) __dp4a((int)(a), (int)(b), sum)
 
 FN real half_value(word bits, uint index)

@@ -110,12 +110,10 @@ FN word byte_permute(word low, word high, word selectors)
 #endif
 
 #if HAS_SHUFFLE && HAS_INLINE_PTX
-/* The other half of the warp may have nothing to stage, and must not be waited for. */
+
 FN word lane_xor(word value, uint mask)
 {
-    __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, %2;"
-                     : "+r"(value)
-                     : "r"(mask), "r"(0xFFFFu << (THREAD_ID & 16u)));
+    __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(mask));
     return value;
 }
 #endif
