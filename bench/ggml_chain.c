@@ -8,38 +8,6 @@
 #define NODES_IN_LINK 5u
 #define GRAPH_NODES ((size_t)2 * MOST_COPIES * NODES_IN_LINK)
 
-static void *find_function(ggml_backend_t backend, const char *name)
-{
-    return ggml_backend_reg_get_proc_address(
-        ggml_backend_dev_backend_reg(ggml_backend_get_device(backend)), name);
-}
-
-ggml_backend_t peer_open(const qg_device_info *ours)
-{
-    bool is_cpu = strcmp(ours->backend, "cpu") == 0;
-    const char *name = is_cpu ? "CPU" : strcmp(ours->backend, "vulkan") == 0 ? "Vulkan0" : "CUDA0";
-
-    ggml_backend_load_all_from_path(getenv("GGML_BACKEND_DIR"));
-    ggml_backend_t backend = ggml_backend_init_by_name(name, NULL);
-    if (backend && is_cpu)
-        ((ggml_backend_set_n_threads_t)find_function(backend, "ggml_backend_set_n_threads"))(
-            backend, (int)ours->units);
-    return backend;
-}
-
-ggml_backend_buffer_type_t peer_repacking(ggml_backend_t backend)
-{
-    ggml_backend_dev_get_extra_bufts_t list = (ggml_backend_dev_get_extra_bufts_t)find_function(
-        backend, "ggml_backend_dev_get_extra_bufts");
-
-    for (ggml_backend_buffer_type_t *kind = list ? list(ggml_backend_get_device(backend)) : NULL;
-         kind && *kind; kind++) {
-        if (strstr(ggml_backend_buft_name(*kind), "REPACK"))
-            return *kind;
-    }
-    return NULL;
-}
-
 static struct ggml_context *new_context(void)
 {
     size_t bytes =
@@ -61,10 +29,15 @@ static void set_weights(struct ggml_tensor *tensor, const qg_weights_params *p, 
     ggml_backend_tensor_set(tensor, p->transposed ? *turned : p->data, 0, p->bytes);
 }
 
-bool peer_load(ggml_backend_t backend, ggml_backend_buffer_type_t kind, const trial *t,
-               size_t copies, peer_weights *w)
+bool peer_load(ggml_backend_t backend, bool is_repacked, const trial *t, size_t copies,
+               peer_weights *w)
 {
+    ggml_backend_buffer_type_t kind =
+        is_repacked ? peer_repacking(backend) : ggml_backend_get_default_buffer_type(backend);
+
     *w = (peer_weights){.context = new_context(), .copies = copies};
+    if (!kind)
+        return false;
     for (size_t i = 0; i < copies * t->matrix_count; i++) {
         const qg_weights_params *p = &t->matrices[i % t->matrix_count].params;
         if ((int)p->type >= GGML_TYPE_COUNT)
@@ -83,8 +56,11 @@ bool peer_load(ggml_backend_t backend, ggml_backend_buffer_type_t kind, const tr
         char *turned = NULL;
         if (!ggml_backend_supports_op(backend, ggml_mul_mat(w->context, w->tensors[0][i], x)))
             return false;
-        for (size_t copy = 0; copy < copies; copy++)
+        for (size_t copy = 0; copy < copies; copy++) {
             set_weights(w->tensors[copy][i], &t->matrices[i].params, &turned);
+            if (is_repacked)
+                peer_repack(w->tensors[copy][i]);
+        }
         free(turned);
     }
     return true;
@@ -126,16 +102,16 @@ void peer_build(ggml_backend_t backend, const peer_weights *w, const trial *t, b
     g->y = add_link(g->context, w->tensors[0], inputs[0], inputs[1]);
     ggml_build_forward_expand(g->graph, g->y);
     g->buffer = ggml_backend_alloc_ctx_tensors(g->context, backend);
-    int link_nodes = ggml_graph_n_nodes(g->graph);
+    int link_nodes = peer_node_count(g->graph);
     for (size_t copy = 1; copy < w->copies; copy++)
         ggml_build_forward_expand(g->graph,
                                   add_link(g->context, w->tensors[copy], inputs[0], inputs[1]));
-    for (int i = 0; i < ggml_graph_n_nodes(g->graph); i++) {
+    for (int i = 0; i < peer_node_count(g->graph); i++) {
         if (i >= link_nodes)
-            ggml_backend_tensor_alloc(g->buffer, ggml_graph_node(g->graph, i),
-                                      ggml_graph_node(g->graph, i % link_nodes)->data);
+            ggml_backend_tensor_alloc(g->buffer, peer_node(g->graph, i),
+                                      peer_node(g->graph, i % link_nodes)->data);
         if (!may_fuse)
-            ggml_set_output(ggml_graph_node(g->graph, i));
+            ggml_set_output(peer_node(g->graph, i));
     }
     for (size_t i = 0; i < COUNT(inputs) && inputs[i]; i++) {
         const array *a = &t->arrays[ARRAY_X + i];

@@ -1,9 +1,8 @@
 /* The same chain of projections as tools/harness/chain.h, in ggml. */
 #ifndef BENCH_GGML_CHAIN_H
 #define BENCH_GGML_CHAIN_H
-#include <ggml-backend.h>
-
 #include "harness/chain.h"
+#include "peer.h"
 
 /* Every copy of a trial's weights, in one kind of ggml buffer. */
 typedef struct peer_weights {
@@ -21,15 +20,9 @@ typedef struct peer_graph {
     struct ggml_tensor *y;
 } peer_graph;
 
-/* The backend that stands against ours: CUDA stands against OpenCL too. NULL if it is missing. */
-ggml_backend_t peer_open(const qg_device_info *ours);
-
-/* The CPU's repacking buffer type, or NULL. */
-ggml_backend_buffer_type_t peer_repacking(ggml_backend_t backend);
-
-/* False if the backend cannot multiply these weights from this kind of buffer. */
-bool peer_load(ggml_backend_t backend, ggml_backend_buffer_type_t kind, const trial *t,
-               size_t copies, peer_weights *w);
+/* False if the backend cannot multiply these weights in this form. */
+bool peer_load(ggml_backend_t backend, bool is_repacked, const trial *t, size_t copies,
+               peer_weights *w);
 void peer_unload(peer_weights *w);
 
 void peer_build(ggml_backend_t backend, const peer_weights *w, const trial *t, bool may_fuse,

@@ -33,11 +33,8 @@ static void require(qg_status status)
 
 static void load_peer(match *m, const trial *t)
 {
-    ggml_backend_buffer_type_t kinds[] = {ggml_backend_get_default_buffer_type(m->backend),
-                                          peer_repacking(m->backend)};
-
-    for (size_t i = 0; i < PEER_SETTINGS && kinds[i]; i++) {
-        if (peer_load(m->backend, kinds[i], t, m->chain.copies, &m->weights[m->weight_count]))
+    for (size_t i = 0; i < PEER_SETTINGS; i++) {
+        if (peer_load(m->backend, i == 1, t, m->chain.copies, &m->weights[m->weight_count]))
             m->weight_count++;
         else
             peer_unload(&m->weights[m->weight_count]);
@@ -121,7 +118,7 @@ static void time_table(match *m, const case_list *list)
 
     printf("%s (%s, %u units) / ggml %s %s, microseconds\n\n| Batch | Floor |",
            o->devices[0] ? o->devices[0] : info->name, info->description, info->units,
-           ggml_version(), ggml_backend_name(m->backend));
+           peer_version(), ggml_backend_name(m->backend));
     for (size_t i = 0; i < o->batch_count; i++)
         printf(" %zu |", o->batches[i]);
     for (size_t i = 0; i < o->batch_count + 2; i++)
@@ -140,13 +137,6 @@ static void time_table(match *m, const case_list *list)
     printf("\n\nWorst cell: %.2fx\n", m->worst_ratio);
 }
 
-static void log_errors_only(enum ggml_log_level level, const char *text, void *context)
-{
-    (void)context;
-    if (level == GGML_LOG_LEVEL_ERROR)
-        fputs(text, stderr);
-}
-
 int main(int argc, char **argv)
 {
     static match m = {.worst_ratio = INFINITY};
@@ -159,12 +149,16 @@ int main(int argc, char **argv)
     code = code ? code : refuse_other_options(o, "dtsSTboPKI");
     code = code ? code : open_model(o->operands[0], &model);
     code = code ? code : open_device(o, o->devices[0], &m.device);
+
+#ifdef HAS_PEER_ENCODERS
     if (code == 0 && o->operation && strcmp(o->operation, "encode") == 0)
         return complain_of(compare_encoders(o, model, m.device));
+#endif
+
     code = code ? code : list_bench_cases(o, model, m.device, &list);
     if (code != 0)
         return code;
-    ggml_log_set(log_errors_only, NULL);
+
     m.backend = peer_open(qg_device_describe(m.device));
     if (!m.backend)
         return complain(EXIT_NO_DEVICE, "ggml has no backend for this device; GGML_BACKEND_DIR "
