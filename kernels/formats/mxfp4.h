@@ -17,5 +17,5 @@ FN real block_scale(block b, uint sub)
 #define QUICK_SCALE_GAIN 2.0f
 FN real quick_scale(block b, uint sub)
 {
-    return as_real(moved(word_at(b, 32u + sub / 4u), 8u * (sub % 4u), 23u) & F32_INFINITY);
+    return as_real(byte_of(word_at(b, 32u + sub / 4u), sub % 4u) << 23u);
 }

@@ -88,6 +88,10 @@ FN word byte_permute(word low, word high, word selectors)
     return bytes;
 }
 
+/* Dot products run beside the unit that permutes and shifts, which a lookup keeps busy. */
+#define upper_half(bits) __dp2a_lo((uint)(bits), 0x100u, 0u)
+#define byte_of(bytes, index) __dp4a((uint)(bytes), 1u << 8u * (index), 0u)
+
 /* An instruction has room for one constant. Another is hidden from the compiler, so that it stays
  * in a register and is not loaded into one each time. */
 #define IN_REGISTER(constant) ((constant) | threadIdx.z)

@@ -80,7 +80,10 @@ FN real scaled_signed_byte(real factor, word bytes, uint index)
     return multiply_add(raised, factor, factor * -32896.0f);
 }
 
+#ifndef byte_of
 #define byte_of(bytes, index) byte_permute(bytes, 0u, 0x4440u + (index))
+#define upper_half(bits) ((bits) >> 16u)
+#endif
 
 FN word low_bytes(word a, word b, word c, word d)
 {
@@ -101,8 +104,8 @@ FN word signed_lookup(word bytes, uint upper, uint low, uint high, uint bias, ui
     word first = byte_permute(positive_low, high << shift, bytes) +
                  byte_permute(negative_low, negative_high, flipped) * IN_REGISTER(1u << shift);
     word last =
-        byte_permute(positive_low, high << shift, bytes >> 16u) +
-        byte_permute(negative_low, negative_high, flipped >> 16u) * IN_REGISTER(1u << shift);
+        byte_permute(positive_low, high << shift, upper_half(bytes)) +
+        byte_permute(negative_low, negative_high, upper_half(flipped)) * IN_REGISTER(1u << shift);
     return byte_permute(first, last, upper == 0u ? 0x6420u : 0x7531u) ^
            ((bias << shift) * 0x01010101u);
 }
