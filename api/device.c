@@ -96,7 +96,6 @@ static qg_status pick_variant(qg_device *device, const char *name)
     char known[128] = "";
 
     device->variant = NULL;
-
     while ((device->variant = qg_next_variant(device->backend, device->traits, device->variant))) {
         if (!name || strcmp(device->variant->name, name) == 0)
             return QG_OK;

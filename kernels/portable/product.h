@@ -60,28 +60,28 @@ FN void run(context cx)
 {
     work w = find_work(cx);
     uint totals_at = PARAM(P_PARTIALS_AT) * 4u + PARAM(P_ROUND_BLOCKS) * w.block_words;
-    staging round;
+    staging in_hand;
 
-    round.first_token = w.first_token;
-    round.tokens = w.tokens;
-    round.first_block = 0u;
+    in_hand.first_token = w.first_token;
+    in_hand.tokens = w.tokens;
+    in_hand.first_block = 0u;
     await_inputs();
     ROLLED
     for (uint done = 0u; done < PARAM(P_BLOCKS); done += PARAM(P_SLICES)) {
-        round.blocks = min(PARAM(P_ROUND_BLOCKS), PARAM(P_BLOCKS) - round.first_block);
-        uint place = min(done - round.first_block + w.slice, round.blocks - 1u);
-        bool starts_round = done == round.first_block;
-        bool ends_round = done + PARAM(P_SLICES) >= round.first_block + round.blocks;
+        in_hand.blocks = min(PARAM(P_ROUND_BLOCKS), PARAM(P_BLOCKS) - in_hand.first_block);
+        uint place = min(done - in_hand.first_block + w.slice, in_hand.blocks - 1u);
+        bool starts_round = done == in_hand.first_block;
+        bool ends_round = done + PARAM(P_SLICES) >= in_hand.first_block + in_hand.blocks;
         quad loaded[PART_QUADS];
         UNROLL
         for (uint i = 0u; i < PART_QUADS; i++) /* or they would be kept from the last turn */
             loaded[i] = make_quad(0u, 0u, 0u, 0u);
         if (starts_round && !READS_SCRATCH)
-            request_round(cx, round, loaded);
-        fetch_activations(cx, w, round.first_block + place);
-        fetch_block(cx, w, round.first_block + place);
+            request_round(cx, in_hand, loaded);
+        fetch_activations(cx, w, in_hand.first_block + place);
+        fetch_block(cx, w, in_hand.first_block + place);
         if (starts_round && !READS_SCRATCH)
-            share_round(cx, round, loaded);
+            share_round(cx, in_hand, loaded);
         barrier_if(starts_round && (!READS_SCRATCH || done != 0u));
         if (done + PARAM(P_SLICES) >= PARAM(P_BLOCKS))
             release_successor();
@@ -90,15 +90,15 @@ FN void run(context cx)
         /* A test that always passes stops the unpacking from moving up among the staging, where
          * registers run out. */
         if (FUSED == 0u || PARAM(P_SLICES) <= THREADS)
-            multiply_block(cx, w, round.first_block + place);
+            multiply_block(cx, w, in_hand.first_block + place);
         if (w.lane < w.tokens && PARAM(P_GAIN_TYPE) != ELEMENT_NONE)
             SHARED32(w.sums_at + w.lane) =
                 as_word(READS_SCRATCH ? fetched_squares
                                       : block_squares(cx, w.staged_at + w.lane * STAGED_QUADS));
         barrier_if(ends_round);
         if (ends_round) {
-            add_round(cx, w, totals_at, round.blocks, round.first_block == 0u);
-            round.first_block += round.blocks;
+            add_round(cx, w, totals_at, in_hand.blocks, in_hand.first_block == 0u);
+            in_hand.first_block += in_hand.blocks;
         }
     }
     group_barrier();

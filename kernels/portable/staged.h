@@ -34,7 +34,6 @@ FN void stage_part(context cx, uint token, uint first, real values[PART_COLS], r
     word codes[PART_CODE_WORDS];
     real scale = 1.0f;
     real code_sum = 0.0f;
-
     uint part = first / PART_COLS % BLOCK_PARTS;
 
 #if CODE_BYTES == 1
@@ -45,7 +44,6 @@ FN void stage_part(context cx, uint token, uint first, real values[PART_COLS], r
     } else
 #endif
     {
-
         scale = encode_part(values, codes);
         code_sum = sub_code_total(codes);
     }

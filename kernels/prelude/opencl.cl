@@ -110,7 +110,6 @@ FN word byte_permute(word low, word high, word selectors)
 #endif
 
 #if HAS_SHUFFLE && HAS_INLINE_PTX
-
 FN word lane_xor(word value, uint mask)
 {
     __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(mask));
