@@ -76,11 +76,11 @@ FN void run(context cx)
         UNROLL
         for (uint i = 0u; i < PART_QUADS; i++) /* or they would be kept from the last turn */
             loaded[i] = make_quad(0u, 0u, 0u, 0u);
-        if (starts_round && !READS_SCRATCH)
+        if (!READS_SCRATCH && starts_round)
             request_round(cx, in_hand, loaded);
         fetch_activations(cx, w, in_hand.first_block + place);
         fetch_block(cx, w, in_hand.first_block + place);
-        if (starts_round && !READS_SCRATCH)
+        if (!READS_SCRATCH && starts_round)
             share_round(cx, in_hand, loaded);
         barrier_if(starts_round && (!READS_SCRATCH || done != 0u));
         if (done + PARAM(P_SLICES) >= PARAM(P_BLOCKS))

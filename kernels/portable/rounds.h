@@ -40,7 +40,7 @@ FN void share_round(context cx, staging in_hand, OUT quad loaded[PART_QUADS])
         stage_to_shared(cx, in_hand, THREADS, loaded, 0u);
 #endif
     ROLLED
-    for (uint first = THREAD_ID; first < count && FUSED == 0u; first += COPY_DEPTH * THREADS) {
+    for (uint first = THREAD_ID; FUSED == 0u && first < count; first += COPY_DEPTH * THREADS) {
         if (first >= THREADS)
             request_staged(cx, in_hand, first, loaded);
         UNROLL

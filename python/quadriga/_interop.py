@@ -43,6 +43,7 @@ def torch_entry_points(name: str, value: object) -> tuple[Any, ...]:
 
     # The public way builds a Stream object, which takes microseconds.
     stream = getattr(torch._C, "_cuda_getCurrentRawStream", public_stream)
+    guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
     return (
         torch.Tensor,
         torch.utils.dlpack.to_dlpack,
@@ -50,5 +51,5 @@ def torch_entry_points(name: str, value: object) -> tuple[Any, ...]:
         allocate,
         torch,
         getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device),
-        getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None),
+        getattr(guards, "_empty_strided_cuda", None),
     )
