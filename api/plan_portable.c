@@ -192,8 +192,10 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
     launch->params[P_SLICES] = g.slices;
     launch->params[P_PARTIALS_AT] = sums_start(shape, g) / 16;
     launch->params[P_ROUND_BLOCKS] = round_blocks(shape, g);
-    if (g.has_matrices)
+    if (g.has_matrices) {
         step->spec.name = "product_matrix";
+        constants[C_UNIT_GROUPS] = g.step > 8 || has_own_units(shape, g) ? 1 : 2;
+    }
     step->spec.constants[C_FUSED] = g.is_fused;
 
     constants[C_THREADS] = g.threads;

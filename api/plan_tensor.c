@@ -217,18 +217,18 @@ static geometry choose(const qg_product_shape *shape)
     return g;
 }
 
-/* The kernel's bound on threads decides its registers: 64, 72, 96 or 128. Two blocks should fit,
- * and a stage's beside them. */
-static uint32_t thread_bound(geometry g)
+/* The kernel's bound on threads decides its registers: 64, 72, 80, 96 or 128. Two blocks should
+ * fit, and a stage's beside them. */
+static uint32_t thread_bound(const qg_product_shape *shape, geometry g)
 {
-
     if (g.tiles == 2)
         return 512;
     if (g.tokens > 16 || (g.is_wide && g.tokens > 8))
         return 640;
-    return count_warps(g) + TENSOR_HELPER_WARPS > 12 ? 1024
-           : g.tokens <= 8 || count_warps(g) > 8     ? 896
-                                                     : 640;
+    return count_warps(g) + TENSOR_HELPER_WARPS > 12     ? 1024
+           : g.tokens <= 8 || count_warps(g) > 8         ? 896
+           : g.slices > 1 && !shape->format->has_offsets ? 768
+                                                         : 640;
 }
 
 static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
@@ -254,7 +254,7 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
     launch->params[P_STAGE_QUADS] = at.stage;
     launch->params[P_FUSED_AT] = at.fused_at;
     launch->params[P_PARTIALS_AT] = at.factors_at;
-    step->spec.constants[C_THREADS] = thread_bound(g);
+    step->spec.constants[C_THREADS] = thread_bound(shape, g);
     step->spec.constants[C_TILES] = g.tiles;
     step->spec.constants[C_TOKENS] = g.tokens;
     step->spec.constants[C_FUSED] = g.is_fused;

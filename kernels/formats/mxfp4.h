@@ -17,5 +17,5 @@ FN real block_scale(block b, uint sub)
 #define QUICK_SCALE_GAIN 2.0f
 FN real quick_scale(block b, uint sub)
 {
-    return as_real(byte_of(word_at(b, 32u + sub / 4u), sub % 4u) << 23u);
+    return as_real(byte_of(word_at(b, 32u + sub / 4u), sub % 4u) * IN_REGISTER(0x800000u));
 }

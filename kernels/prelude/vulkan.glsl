@@ -33,6 +33,7 @@ layout(constant_id = C_FUSED) const uint FUSED = 0u;
 layout(constant_id = C_MODE) const uint FIXED_MODE = 0u;
 layout(constant_id = C_SCALING) const uint BLOCK_SCALING = 0u;
 layout(constant_id = C_USUAL) const uint USUAL = 0u;
+layout(constant_id = C_UNIT_GROUPS) const uint UNIT_GROUPS = 1u;
 #define THREADS gl_WorkGroupSize.x
 
 layout(push_constant) uniform launch_args {

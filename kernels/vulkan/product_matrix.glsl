@@ -158,10 +158,9 @@ void multiply_piece(context cx, work w, uint piece, inout real sums[MOST_SUMS])
 }
 
 /* The driver unrolls no loop with a shuffle or a barrier in it. A test that always passes keeps it
- * from working on the whole block at once, so that 8 tokens leave registers for a second
- * work-group. */
+ * from working on the whole block at once, where a second work-group needs registers. */
 #define MULTIPLY_TWO(first)                                                                        \
-    if ((first) == 0u || GROUPS > 1u || PARAM(P_SLICES) != THREADS + (first)) {                    \
+    if ((first) == 0u || UNIT_GROUPS == 1u || PARAM(P_SLICES) != THREADS + (first)) {              \
         multiply_piece(cx, w, first, sums);                                                        \
         multiply_piece(cx, w, (first) + 1u, sums);                                                 \
     }

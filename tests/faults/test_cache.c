@@ -94,15 +94,38 @@ static void run_side_by_side(task *run, const char *device)
     assert_int_equal(statuses, 0);
 }
 
+static size_t count_files(ino_t *inode_sum)
+{
+    glob_t files = list_cache();
+    size_t count = files.gl_pathc;
+    struct stat about;
+
+    *inode_sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        assert_int_equal(stat(files.gl_pathv[i], &about), 0);
+        *inode_sum += about.st_ino;
+    }
+    globfree(&files);
+    return count;
+}
+
+/* They leave as many files as one process does, and the next has nothing to store. */
 static void processes_fill_one_cold_cache(void **state)
 {
-    char path[PATH_MAX];
+    ino_t filled;
+    ino_t reused;
+
+    empty_cache();
+    assert_int_equal(copy_task(*state, PROCESSES), 0);
+    size_t alone = count_files(&filled);
+    assert_true(alone > 0);
 
     empty_cache();
     run_side_by_side(copy_task, *state);
-    ino_t filled = only_file(path).st_ino;
+    assert_int_equal(count_files(&filled), alone);
     assert_int_equal(copy_task(*state, PROCESSES), 0);
-    assert_int_equal(only_file(path).st_ino, filled);
+    assert_int_equal(count_files(&reused), alone);
+    assert_int_equal(reused, filled);
 }
 
 /* Once it has stored, a process must always find one writer's whole entry. */
@@ -160,8 +183,8 @@ static void a_truncated_file_is_replaced(void **state)
     char path[PATH_MAX];
     scene s;
 
-    empty_cache();
     assert_ok(open_scene(*state, &s));
+    empty_cache();
     assert_true(builds_right(&s));
     for (int cut = 0; cut < 4; cut++) {
         off_t whole = only_file(path).st_size;
