@@ -17,7 +17,7 @@
 #define FOLDED_TILES 8u
 #define BRIEF_BLOCKS 8u
 #define LEAST_FOLDED_TOKENS 65u
-#define FUSED_WARP_BLOCKS 4u /* with more to stage, a launch of its own is quicker */
+#define FUSED_WARP_BLOCKS 2u /* or twice that as q8; with more, a launch of its own is quicker */
 
 typedef struct geometry {
     uint32_t tiles;  /* of a warp */
@@ -207,9 +207,10 @@ static geometry choose(const qg_product_shape *shape)
         g.slices *= g.folds;
         g.folds = 1;
     }
-    g.is_fused = shape->may_fuse && tokens <= 2 && count_warps(g) <= MOST_NARROW_WARPS &&
-                 g.row_groups <= 2 * shape->traits->units &&
-                 tokens * shape->blocks <= FUSED_WARP_BLOCKS * (count_warps(g) + 1);
+    g.is_fused =
+        shape->may_fuse && tokens <= 2 && count_warps(g) <= MOST_NARROW_WARPS &&
+        g.row_groups <= 2 * shape->traits->units &&
+        tokens * shape->blocks <= (shape->is_q8 ? 2 : 1) * FUSED_WARP_BLOCKS * (count_warps(g) + 1);
     if (shared_bytes(shape, g) > shape->traits->shared_bytes)
         g.is_fused = false;
     choose_stages(shape, &g);
