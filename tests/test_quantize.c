@@ -1,8 +1,10 @@
 /* The symmetric quantizer, beyond the case table. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "harness/conversion.h"
+#include "harness/reference.h"
 #include "harness/symmetric.h"
 #include "objects.h"
 #include "suite.h"
@@ -92,6 +94,43 @@ static void worked_examples_hold(void **state)
                  (float[]){448, 256, 272, 288, 304, 465}, 6, "\x7E\x78\x78\x79\x7A\x7E", 6);
     assert_codes(*state, (qg_scheme){QG_Q8S, .store = QG_NATIVE},
                  (float[]){0.5f, 1.5f, 2.5f, -2.5f}, 4, (int8_t[]){0, 2, 2, -2}, 4);
+}
+
+/* Each row has one significand of the scale, and the values nearest to each tie under it. */
+static void assert_ties(const target *on, qg_type type)
+{
+    enum { ROWS = 1024, COLS = 128, NEIGHBOURS = 7, VALUES = ROWS * COLS };
+    static uint16_t values[VALUES];
+    static uint8_t codes[VALUES / 2];
+    uint16_t scales[ROWS];
+
+    for (size_t i = 0; i < VALUES; i++) {
+        size_t tie = i % COLS / NEIGHBOURS;
+        scales[i / COLS] = (uint16_t)(0x2800 + i / COLS);
+        set_element(type, values, i, ((double)tie - 9.5) * get_element(QG_F16, scales, i / COLS));
+        values[i] = (uint16_t)(values[i] + i % COLS % NEIGHBOURS - NEIGHBOURS / 2);
+    }
+    qg_quantize_params params = {{QG_Q4F, QG_SCALE_F16, .block_rank = 1, .block = {COLS}},
+                                 2,
+                                 {ROWS, COLS},
+                                 {buffer_of(on, values, sizeof values), type},
+                                 {buffer_of(on, codes, sizeof codes)},
+                                 {buffer_of(on, scales, sizeof scales)},
+                                 {buffer_of(on, scales, sizeof scales), QG_F16}};
+    assert_ok(qg_quantize(qg_device_queue(on->device), &params));
+    read_buffer(on, params.codes.buffer, codes, sizeof codes);
+    for (size_t i = 0; i < VALUES; i++) {
+        float quotient =
+            (float)get_element(type, values, i) / (float)get_element(QG_F16, scales, i / COLS);
+        assert_int_equal(codes[i / 2] >> i % 2 * 4 & 15,
+                         (int)fminf(fmaxf(rintf(quotient), -8), 7) & 15);
+    }
+}
+
+static void ties_round_to_even_under_every_short_scale(void **state)
+{
+    assert_ties(*state, QG_F16);
+    assert_ties(*state, QG_BF16);
 }
 
 /* One row is broadcast, so only the output is large. With 2^32 values it is 1 GiB. */
@@ -190,6 +229,7 @@ const test quantize_tests[] = {
     TEST(random_schemes_match_the_reference, EACH_VARIANT),
     TEST(small_bindings_change_no_code, EACH_DEVICE),
     TEST(worked_examples_hold, EACH_VARIANT),
+    TEST(ties_round_to_even_under_every_short_scale, EACH_VARIANT, "cpu"),
     TEST(tensors_pass_four_billion_values, EACH_DEVICE),
     TEST(scales_outnumber_the_scratch_area, EACH_DEVICE, "cpu"),
     TEST(schemes_that_cannot_be_stored_say_why, EACH_DEVICE, "cpu"),

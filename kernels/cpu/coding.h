@@ -13,8 +13,8 @@ typedef struct chunk {
     char *codes;
     size_t blocks;
     size_t block_spans;
-    bool are_powers; /* of two, so that the first quotient is exact */
-    word largest;    /* of the values' magnitudes, in some lane */
+    uint scale_type;
+    word largest; /* of the values' magnitudes, in some lane */
     real scales[MOST_BLOCKS / LANES];
     real inverses[MOST_BLOCKS / LANES];
 } chunk;
@@ -95,26 +95,42 @@ static void code_any_values(const chunk *c, uint type, uint value)
 #define STEP_COLS (STEP_RUNS * RUN_COLS)
 #define STEP_SPANS (STEP_COLS / SPAN_COLS)
 
-/* value_code() for a run, as bytes. Integers leave their lower bound until they are that narrow. */
-FN word run_codes(const real quotients[4], uint value)
+/* A quotient of two numbers of 11 bits is a tie, or 2^-12 from one. Adding this rounds away the
+ * reciprocal's smaller error, and leaves the low four bits of a code as they were. */
+#define SNAP_ORIGIN 96.0f
+
+/* Whether one multiplication by the inverse gives the codes that a division would. */
+FN bool needs_no_division(uint type, uint value, uint scale_type)
+{
+    if (value >= VALUE_E4M3)
+        return scale_type == SCALE_UE8M0;
+    return VALUE_BITS(value) <= 4 && type != ELEMENT_F32 && scale_type != SCALE_F32;
+}
+
+/* value_code() for a run, as bytes. Integers leave their lower bound until they are that narrow,
+ * and their quotients are `origin` too large. */
+FN word run_codes(const real quotients[4], uint value, float origin)
 {
     word codes[4];
 
     UNROLL
     for (size_t i = 0; i < 4; i++)
-        codes[i] = value <= VALUE_Q2S
-                       ? nearest_integer(real_min(quotients[i], splat_real(value_top(value))))
-                       : value_code(quotients[i], value);
-    return value <= VALUE_Q2S ? at_least_bytes(saturated_bytes(codes), (int8_t)-value_depth(value))
+        codes[i] =
+            value <= VALUE_Q2S
+                ? nearest_integer(real_min(quotients[i], splat_real(origin + value_top(value))))
+                : value_code(quotients[i], value);
+    return value <= VALUE_Q2S ? at_least_bytes(saturated_bytes(codes),
+                                               (int8_t)(origin - to_real(value_depth(value))))
                               : saturated_bytes(codes);
 }
 
 /* For tame scales and values: `count` spans from `first`, in whole steps. */
 FN void code_quickly(const chunk *c, size_t first, size_t count, uint type, uint value,
-                     bool are_powers)
+                     bool divides)
 {
     /* Blocks are too short for a loop of their own, so a span's is found in fixed point. */
     const size_t block_step = DIVIDE_UP((size_t)1 << 32, c->block_spans);
+    const float origin = divides || value >= VALUE_E4M3 ? 0.0f : SNAP_ORIGIN;
     const size_t run_bytes = RUN_COLS * VALUE_BITS(value) / 8;
     const char *x = c->x + first * SPAN_COLS * ELEMENT_BYTES(type);
     char *codes = c->codes + first * SPAN_COLS * VALUE_BITS(value) / 8;
@@ -131,12 +147,14 @@ FN void code_quickly(const chunk *c, size_t first, size_t count, uint type, uint
             for (size_t i = 0; i < SPAN_VECTORS; i++) {
                 real given = span_vector(x, type, span, i);
                 quotients[span * SPAN_VECTORS + i] =
-                    are_powers ? given * inverse : quick_quotient(given, scale, inverse);
+                    divides               ? quick_quotient(given, scale, inverse)
+                    : value >= VALUE_E4M3 ? given * inverse
+                                          : multiply_add(given, inverse, splat_real(origin));
             }
         }
         UNROLL
         for (size_t run = 0; run < STEP_RUNS; run++)
-            bytes[run] = run_codes(quotients + 4 * run, value);
+            bytes[run] = run_codes(quotients + 4 * run, value, origin);
         UNROLL
         for (size_t run = 0; run < STEP_RUNS; run++, codes += run_bytes)
             pack_vector(codes, bytes[run], VALUE_BITS(value));
@@ -145,9 +163,9 @@ FN void code_quickly(const chunk *c, size_t first, size_t count, uint type, uint
 }
 
 #define CODE_QUICKLY(type)                                                                         \
-    (fixed_value >= VALUE_E4M3 && c->are_powers                                                    \
-         ? code_quickly(c, first, count, type, fixed_value, true)                                  \
-         : code_quickly(c, first, count, type, fixed_value, false))
+    (needs_no_division(type, fixed_value, c->scale_type)                                           \
+         ? code_quickly(c, first, count, type, fixed_value, false)                                 \
+         : code_quickly(c, first, count, type, fixed_value, true))
 #define CASE_OF_VALUE(fixed)                                                                       \
     case fixed: {                                                                                  \
         const uint fixed_value = fixed;                                                            \

@@ -225,7 +225,7 @@ void KERNEL_NAME(quantize_spans)(const qg_cpu_args *args, uint first, uint end)
 
     chunk c;
 
-    c.are_powers = MODE_SCALE_TYPE(PARAM(P_MODE)) == SCALE_UE8M0;
+    c.scale_type = MODE_SCALE_TYPE(PARAM(P_MODE));
     for (uint item = first; item < end; item++) {
         stretch s = find_stretch(args, item);
         for (size_t span = 0; span < s.spans; span += c.blocks * c.block_spans) {
