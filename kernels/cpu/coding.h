@@ -124,6 +124,21 @@ FN word run_codes(const real quotients[4], uint value, float origin)
                               : saturated_bytes(codes);
 }
 
+/* The same for E2M1, whose signs take fewer instructions as bytes. */
+FN word e2m1_run_codes(const real quotients[4])
+{
+    word magnitudes[4];
+    word signs[4];
+
+    UNROLL
+    for (size_t i = 0; i < 4; i++) {
+        magnitudes[i] = e2m1_bits(capped_magnitude(quotients[i], splat_real(6.0f))) -
+                        e2m1_bits(splat_real(0.0f));
+        signs[i] = as_word(quotients[i]);
+    }
+    return saturated_bytes(magnitudes) | (saturated_bytes(signs) >> 4 & 0x08080808u);
+}
+
 /* For tame scales and values: `count` spans from `first`, in whole steps. */
 FN void code_quickly(const chunk *c, size_t first, size_t count, uint type, uint value,
                      bool divides)
@@ -154,7 +169,8 @@ FN void code_quickly(const chunk *c, size_t first, size_t count, uint type, uint
         }
         UNROLL
         for (size_t run = 0; run < STEP_RUNS; run++)
-            bytes[run] = run_codes(quotients + 4 * run, value, origin);
+            bytes[run] = value == VALUE_E2M1 ? e2m1_run_codes(quotients + 4 * run)
+                                             : run_codes(quotients + 4 * run, value, origin);
         UNROLL
         for (size_t run = 0; run < STEP_RUNS; run++, codes += run_bytes)
             pack_vector(codes, bytes[run], VALUE_BITS(value));

@@ -151,9 +151,23 @@ FN void store_scales(char *target, size_t stride, word bits, uint count, uint ty
             put_bytes(target + i * stride, bits[i], SCALE_BYTES(type));
 }
 
+FN void derive_scales(chunk *c, const word *largest, uint value, uint type, char *target,
+                      size_t stride)
+{
+    const size_t count = c->blocks;
+
+    for (size_t first = 0; first < count; first += LANES) {
+        real given = computed_scale(largest[first / LANES], value);
+        word bits = scale_bits(given, type);
+        store_scales(target + first * stride, stride, bits, fewer(LANES, count - first), type);
+        c->scales[first / LANES] = coding_scale(given, bits, type);
+    }
+}
+
 /* Finds the chunk's coding scales, and stores its scales. Each stage is a long chain, so it runs
  * for all blocks before the next. */
-FN void compute_scales(const qg_cpu_args *args, chunk *c, char *target)
+static __attribute__((noinline)) void compute_scales(const qg_cpu_args *args, chunk *c,
+                                                     char *target)
 {
 #define BLOCKS_LARGEST(fixed)                                                                      \
     (blocks < LANES || c->block_spans > 2 ? blocks_largest(x, fixed, blocks, c->block_spans)       \
@@ -178,13 +192,11 @@ FN void compute_scales(const qg_cpu_args *args, chunk *c, char *target)
             largest[i / LANES][i % LANES] =
                 finite_largest(c->x + i * block_bytes, PARAM(P_X_TYPE), c->block_spans);
     }
-    for (size_t first = 0; first < count; first += LANES) {
-        real given = computed_scale(largest[first / LANES], MODE_VALUE(mode));
-        word bits = scale_bits(given, MODE_SCALE_TYPE(mode));
-        store_scales(target + first * stride, stride, bits, fewer(LANES, count - first),
-                     MODE_SCALE_TYPE(mode));
-        c->scales[first / LANES] = coding_scale(given, bits, MODE_SCALE_TYPE(mode));
-    }
+    if (MODE_SCALE_TYPE(mode) ==
+        SCALE_UE8M0) /* its blocks are the shortest, so its scales matter most */
+        derive_scales(c, largest, MODE_VALUE(mode), SCALE_UE8M0, target, stride);
+    else
+        derive_scales(c, largest, MODE_VALUE(mode), MODE_SCALE_TYPE(mode), target, stride);
 }
 
 /* The coding scales for what SLOT_SOURCE holds, given in the low bits of each lane. */
