@@ -15,7 +15,7 @@
 #define SHORT_BYTES (120u << 10)      /* of weights, which a thread block can request at leisure */
 #define SPARE_SHARED_BYTES (5u << 10) /* the driver keeps 1 KiB a block, a stage's too */
 #define FOLDED_TILES 8u
-#define BRIEF_BLOCKS 8u
+#define BRIEF_BLOCKS 8u /* in a row that counts as short */
 #define LEAST_FOLDED_TOKENS 65u
 #define FUSED_WARP_BLOCKS 2u /* or twice that as q8; with more, a launch of its own is quicker */
 

@@ -206,6 +206,7 @@ static qg_status cuda_allocate(void *state, uint64_t bytes, qg_memory *memory)
     return QG_OK;
 }
 
+/* A kernel that touched a wrong address would ruin the whole context, so it is checked here. */
 static qg_status find_memory(void *native, uint64_t bytes, qg_memory *memory)
 {
     void *first = NULL;

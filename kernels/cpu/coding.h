@@ -132,8 +132,9 @@ FN word e2m1_run_codes(const real quotients[4])
 
     UNROLL
     for (size_t i = 0; i < 4; i++) {
-        magnitudes[i] = e2m1_bits(capped_magnitude(quotients[i], splat_real(6.0f))) -
-                        e2m1_bits(splat_real(0.0f));
+        magnitudes[i] =
+            e2m1_bits(capped_magnitude(quotients[i], splat_real(value_top(VALUE_E2M1)))) -
+            e2m1_bits(splat_real(0.0f));
         signs[i] = as_word(quotients[i]);
     }
     return saturated_bytes(magnitudes) | (saturated_bytes(signs) >> 4 & 0x08080808u);

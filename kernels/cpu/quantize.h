@@ -192,8 +192,9 @@ static __attribute__((noinline)) void compute_scales(const qg_cpu_args *args, ch
             largest[i / LANES][i % LANES] =
                 finite_largest(c->x + i * block_bytes, PARAM(P_X_TYPE), c->block_spans);
     }
-    if (MODE_SCALE_TYPE(mode) ==
-        SCALE_UE8M0) /* its blocks are the shortest, so its scales matter most */
+    /* UE8M0's blocks are the shortest, so its scales matter most. */
+    if (MODE_SCALE_TYPE(mode) == SCALE_UE8M0)
+
         derive_scales(c, largest, MODE_VALUE(mode), SCALE_UE8M0, target, stride);
     else
         derive_scales(c, largest, MODE_VALUE(mode), MODE_SCALE_TYPE(mode), target, stride);

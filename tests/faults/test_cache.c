@@ -109,22 +109,23 @@ static size_t count_files(ino_t *inode_sum)
     return count;
 }
 
-/* They leave as many files as one process does, and the next has nothing to store. */
+/* They add one file to what opening the device stores, and the next has nothing to store. */
 static void processes_fill_one_cold_cache(void **state)
 {
     ino_t filled;
     ino_t reused;
+    scene s;
 
     empty_cache();
-    assert_int_equal(copy_task(*state, PROCESSES), 0);
-    size_t alone = count_files(&filled);
-    assert_true(alone > 0);
+    assert_ok(open_scene(*state, &s));
+    close_scene(&s);
+    size_t expected = count_files(&filled) + 1;
 
     empty_cache();
     run_side_by_side(copy_task, *state);
-    assert_int_equal(count_files(&filled), alone);
+    assert_int_equal(count_files(&filled), expected);
     assert_int_equal(copy_task(*state, PROCESSES), 0);
-    assert_int_equal(count_files(&reused), alone);
+    assert_int_equal(count_files(&reused), expected);
     assert_int_equal(reused, filled);
 }
 
