@@ -18,6 +18,8 @@ static const qg_variant variants[] = {
     {"shuffle", &qg_vulkan_backend, QG_HAS_SHUFFLE, GPU_TILE_ROWS, &qg_portable_family},
     {"basic", &qg_vulkan_backend, 0, GPU_TILE_ROWS, &qg_portable_family},
 
+    {"matrix", &qg_opencl_backend, LANE_FEATURES | QG_HAS_TENSOR, GPU_TILE_ROWS,
+     &qg_portable_family},
     {"dot-shuffle", &qg_opencl_backend, LANE_FEATURES, GPU_TILE_ROWS, &qg_portable_family},
     {"dot", &qg_opencl_backend, QG_HAS_DOT, GPU_TILE_ROWS, &qg_portable_family},
     {"shuffle", &qg_opencl_backend, QG_HAS_SHUFFLE, GPU_TILE_ROWS, &qg_portable_family},
@@ -55,11 +57,12 @@ qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const 
     step.spec.constants[C_SHARED_QUADS] = 1;
     step.spec.constants[C_UNIT_GROUPS] = 1;
     step.spec.constants[C_TILES] = 1;
+    step.spec.constants[C_SLICES] = 1;
     step.spec.constants[C_TOKENS] = 1;
     return step;
 }
 
-/* See kernels/vulkan/matrices.glsl. */
+/* See kernels/portable/confirm_matrices.h. */
 qg_status qg_confirm_variant(qg_device *device, bool *is_sound)
 {
     const qg_variant *variant = device->variant;
@@ -72,9 +75,13 @@ qg_status qg_confirm_variant(qg_device *device, bool *is_sound)
         return QG_OK;
 
     qg_step step = {
-        .spec = {"confirm_matrices", .features = variant->features,
-                 .constants = {[C_THREADS] = MATRIX_LANES, [C_SHARED_QUADS] = MATRIX_LANES}},
-        .launch = {.groups = 1, .threads = MATRIX_LANES, .slots = {[SLOT_Y] = result}}};
+        .spec = {"confirm_matrices",
+                 .features = variant->features | (device->traits->features & QG_HAS_INLINE_PTX),
+                 .constants = {[C_THREADS] = MATRIX_LANES, [C_SHARED_QUADS] = 2 * MATRIX_LANES}},
+        .launch = {.groups = 1,
+                   .threads = MATRIX_LANES,
+                   .shared_bytes = 32 * MATRIX_LANES,
+                   .slots = {[SLOT_Y] = result}}};
     QG_TRY(qg_conclude(queue, "checking its matrices", qg_emit(queue, &step)));
     QG_TRY(device->backend->read(device->state, queue->stream, result, wrong));
     for (size_t lane = 0; lane < MATRIX_LANES; lane++)

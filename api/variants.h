@@ -3,7 +3,7 @@
 #define QG_VARIANTS_H
 #include "backend.h"
 
-#define QG_MAX_VARIANTS 4
+#define QG_MAX_VARIANTS 5
 
 typedef struct qg_step qg_step;
 typedef struct qg_format qg_format;

@@ -56,6 +56,8 @@ static qg_status write_source(FILE *out, const char *prelude, const qg_kernel_sp
         [C_LAYOUT] = "LAYOUT",   [C_FUSED] = "FUSED",
         [C_MODE] = "FIXED_MODE", [C_SCALING] = "BLOCK_SCALING",
         [C_USUAL] = "USUAL",     [C_UNIT_GROUPS] = "UNIT_GROUPS",
+        [C_SLICES] = "SLICES",   [C_DEPTH] = "ROUND_DEPTH",
+        [C_AHEAD] = "AHEAD",
     };
     static const struct {
         const char *name;
@@ -64,6 +66,7 @@ static qg_status write_source(FILE *out, const char *prelude, const qg_kernel_sp
         {"HAS_DOT", QG_HAS_DOT},
         {"HAS_SHUFFLE", QG_HAS_SHUFFLE},
         {"HAS_INLINE_PTX", QG_HAS_INLINE_PTX},
+        {"HAS_MATRIX", QG_HAS_TENSOR},
         {"HAS_BULK_COPY", QG_HAS_BULK_COPY},
         {"IS_EMULATED", QG_IS_EMULATED},
     };

@@ -43,7 +43,7 @@ function(add_shader kernel decoder)
   set(body portable/${kernel}.h)
   set(feature_sets 0 3)
   if(kernel MATCHES "_matri")
-    set(body vulkan/${kernel}.glsl)
+    
     set(feature_sets 11)
   elseif(kernel MATCHES "^stage|q8_1")
     set(feature_sets 0 2 3)

@@ -80,7 +80,13 @@
 #define C_SCALING 7     /* of the formats whose scales vary: SCALING() */
 #define C_USUAL 8       /* see portable/usual.h */
 #define C_UNIT_GROUPS 9 /* that should fit a unit, where a compiler takes such a hint */
-#define C_COUNT 10
+#define C_SLICES 10     /* of the portable product, */
+#define C_DEPTH 11      /* and the blocks that each copies to shared memory for a round */
+#define C_AHEAD 12      /* a turn of its loop starts with the loads for the next */
+#define C_COUNT 13
+
+#define FUSED_ONCE 1u /* with an item to each thread */
+#define FUSED_IN_PASSES 2u
 
 #define USUAL_SET 1u
 #define USUAL_NORM 2u
@@ -142,14 +148,13 @@
 #define SUB_COLS 32u
 #define SUBS 8u
 #define GPU_TILE_ROWS 16u
-#define FETCHED_QUADS 36u /* room in a thread for two rows of the largest integer block */
+#define FETCHED_QUADS 36u /* room in a thread for two of the largest integer block */
 #define TENSOR_MOST_STAGES 8u
 #define TENSOR_BARRIER_QUADS (2u * TENSOR_MOST_STAGES) /* at the start of shared memory */
 #define TENSOR_HELPER_WARPS 2u /* one for the weights and one for the activations */
 
-#define MATRIX_LANES 32u      /* of a subgroup that multiplies cooperative matrices, */
-#define MATRIX_ROW_QUADS 3u   /* and its shared memory for a row, */
-#define MATRIX_TOKEN_QUADS 5u /* and for each of more than 8 tokens */
+#define MATRIX_LANES 32u     /* of a subgroup that multiplies matrices, */
+#define MATRIX_LANE_QUADS 4u /* and its shared memory for each */
 
 /* Words in one token's staged block on a GPU. The padding spreads tokens over memory banks. */
 #define STAGED_Q8_WORDS 92u

@@ -92,6 +92,8 @@ static qg_status find_features(qg_opencl_device *device, int major_version, qg_t
     QG_TRY(DEVICE_INFO(device->id, NVIDIA_COMPUTE_MINOR, minor));
     if (10 * major + minor >= 61)
         traits->features = QG_HAS_DOT | QG_HAS_SHUFFLE | QG_HAS_INLINE_PTX;
+    if (major >= 8)
+        traits->features |= QG_HAS_TENSOR;
     return QG_OK;
 }
 

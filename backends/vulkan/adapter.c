@@ -160,7 +160,7 @@ static uint32_t count_units(const vulkan_adapter *adapter, const bool has[EXTENS
     return adapter->traits.emulated ? 4 : ASSUMED_UNITS;
 }
 
-/* The one shape that kernels/vulkan/product_matrix.glsl uses. */
+/* The one shape that kernels/prelude/matrices.glsl uses. */
 static bool has_int8_matrices(VkPhysicalDevice physical)
 {
     VkCooperativeMatrixPropertiesNV shapes[MAX_MATRIX_SHAPES];

@@ -6,34 +6,14 @@
 #ifndef QG_CUDA_INSTRUCTIONS_CUH
 #define QG_CUDA_INSTRUCTIONS_CUH
 
-FN uint shared_address(const void *pointer)
+FN quad mma_int8_k16(const word a[2], word b, word start)
 {
-    return (uint)__cvta_generic_to_shared(pointer);
-}
-
-/* Four 8 x 16-byte matrices. Lane 8m + r names row r of matrix m; lane 4g + t gets word t of row g.
- */
-FN void load_matrices(word words[4], const quad *row)
-{
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                 : "r"(shared_address(row)));
-}
-
-FN void mma_int8_k32(word c[4], const word a[4], const word b[2], word start)
-{
-    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-        "{%8, %9}, {%10, %10, %10, %10};"
-        : "=r"(c[0]), "=r"(c[1]), "=r"(c[2]), "=r"(c[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(start));
-}
-
-FN void mma_int8_k16(word c[4], const word a[2], word b, word start)
-{
+    quad c;
     asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
         "{%7, %7, %7, %7};"
-        : "=r"(c[0]), "=r"(c[1]), "=r"(c[2]), "=r"(c[3])
+        : "=r"(c.x), "=r"(c.y), "=r"(c.z), "=r"(c.w)
         : "r"(a[0]), "r"(a[1]), "r"(b), "r"(start));
+    return c;
 }
 
 #define MMA_INTO_F32(shape, type)                                                                  \

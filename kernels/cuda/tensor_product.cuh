@@ -190,10 +190,7 @@ FN void run(context cx)
         if (PARAM(P_RELEASE_ROUND) == 0u)
             release_successor();
         if (FUSED) {
-            staging all = {0u, s.tokens, 0u, PARAM(P_BLOCKS)};
-            quad loaded[PART_QUADS];
-            request_item(cx, all, THREAD_ID, loaded);
-            stage_to_shared(cx, all, blockDim.x - 32u, loaded, PARAM(P_FUSED_AT) * 4u);
+            stage_items(cx, staging{0u, s.tokens}, THREAD_ID, blockDim.x - 32u, PARAM(P_FUSED_AT));
             asm volatile("bar.sync 1, %0;" ::"r"(blockDim.x - 32u) : "memory");
         }
         if (warp == multipliers)

@@ -22,7 +22,7 @@ FN real narrowed(real scale)
 
 FN void multiply_tiles(const operands &in, warp_sums sums)
 {
-    word codes[GROUPS][4]; /* of two sub-blocks */
+    quad codes[GROUPS]; /* of two sub-blocks */
 
     UNROLL
     for (uint piece = 0u; piece < SUBS * SUB_SCALES; piece++) {
@@ -31,7 +31,8 @@ FN void multiply_tiles(const operands &in, warp_sums sums)
         if (first_quad % 4u == 0u) {
             UNROLL
             for (uint group = 0u; group < GROUPS; group++)
-                load_matrices(codes[group], in.token(group, in.lane.matrix_row) + first_quad);
+                codes[group] =
+                    load_matrices(shared_address(in.token(group, in.lane.matrix_row) + first_quad));
         }
         UNROLL
         for (uint tile = 0u; tile < TILES; tile++) {
@@ -46,16 +47,16 @@ FN void multiply_tiles(const operands &in, warp_sums sums)
                 scales[lower] = narrowed(quick_scale(in.row(tile, lower), piece));
             UNROLL
             for (uint group = 0u; group < GROUPS; group++) {
-                word c[4];
-                if (SCALE_COLS == 32u)
-                    mma_int8_k32(c, a, &codes[group][first_quad % 4u], FLOAT_ORIGIN);
-                else
-                    mma_int8_k16(c, a, codes[group][first_quad % 4u], FLOAT_ORIGIN);
+                uint2 b = {quad_word(codes[group], first_quad % 4u),
+                           quad_word(codes[group], first_quad % 4u + 1u)};
+                quad c = SCALE_COLS == 32u
+                             ? multiply_matrices(make_quad(a[0], a[1], a[2], a[3]), b, FLOAT_ORIGIN)
+                             : mma_int8_k16(a, b.x, FLOAT_ORIGIN);
                 UNROLL
                 for (uint i = 0u; i < 4u; i += COLUMN_STEP) {
                     real scale = scales[i / 2u];
-                    real scaled =
-                        multiply_add(as_real(c[i]), scale, scale * -as_real(FLOAT_ORIGIN));
+                    real scaled = multiply_add(as_real(quad_word(c, i)), scale,
+                                               scale * -as_real(FLOAT_ORIGIN));
                     sums[tile][group][i] =
                         multiply_add(scaled, in.scale(group, sub, i), sums[tile][group][i]);
                 }

@@ -19,18 +19,20 @@ FN word sub_largest(real values[PART_COLS])
     UNROLL
     for (uint i = 0u; i < PART_COLS; i++)
         largest = max(largest, magnitude_bits(values[i]));
-    UNROLL
-    for (uint mask = 1u; mask < SUB_LANES; mask *= 2u)
-        largest = max(largest, lane_xor(largest, mask));
+    if (SUB_LANES > 1u) /* NVIDIA's Vulkan driver would not unroll a loop of shuffles */
+        largest = max(largest, lane_xor(largest, 1u));
+    if (SUB_LANES > 2u)
+        largest = max(largest, lane_xor(largest, 2u));
     return largest;
 }
 
 FN real lane_sum(real part)
 {
     EXACT real sum = part;
-    UNROLL
-    for (uint mask = 1u; mask < SUB_LANES; mask *= 2u)
-        sum += as_real(lane_xor(as_word(sum), mask));
+    if (SUB_LANES > 1u)
+        sum += as_real(lane_xor(as_word(sum), 1u));
+    if (SUB_LANES > 2u)
+        sum += as_real(lane_xor(as_word(sum), 2u));
     return sum;
 }
 

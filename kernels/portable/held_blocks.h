@@ -30,10 +30,18 @@ FN void fetch_block(context cx, work w, uint block_index)
         for (uint k = 0u; k < BLOCK_QUADS; k++) {
             uint i =
                 (k + 2u * QUANT_BITS) % BLOCK_QUADS; /* scales lie last, and are needed first */
-            FETCHED(cx, tile * BLOCK_QUADS + i) =
+            FETCHED(cx, (tile + AHEAD) * BLOCK_QUADS + i) =
                 packed_quad(cx, is_second(cx, w, tile), at, row, i);
         }
     }
+}
+
+/* With AHEAD, blocks arrive in a second set of registers. */
+FN void take_block(context cx)
+{
+    UNROLL
+    for (uint i = 0u; i < BLOCK_QUADS; i++)
+        FETCHED(cx, i) = FETCHED(cx, AHEAD * BLOCK_QUADS + i);
 }
 
 FN block held_block(context cx, uint tile)

@@ -5,102 +5,127 @@
  * Each block's sum starts from zero, and a row's blocks are added in order. Nothing else about the
  * launch reaches the result, which is why any geometry gives the same bits.
  *
- * The including file defines fetch_block() and multiply_block(). Where it defines READS_SCRATCH as
- * true, its fetch_activations() takes the place of a copy in shared memory. */
+ * The including file defines fetch_block(), take_block() and multiply_block(). */
 #include "portable/epilogue.h"
 #include "portable/rounds.h"
 
-#ifndef READS_SCRATCH
-#define READS_SCRATCH false
-#define fetch_activations(cx, w, block_index)
-#define fetched_squares 0.0f
-#endif
+#define ADD_DEPTH 3u /* reads in flight */
 
-/* Adds a round's sums to the totals. */
-FN void add_round(context cx, work w, uint totals_at, uint blocks, bool is_first)
+/* Adds a round's other sums to those of its first block, which then hold the totals. */
+FN void add_round(context cx, uint blocks)
 {
     ROLLED
-    for (uint i = THREAD_ID; i < (SQUARES_WORDS + w.tokens * TILES * w.lanes) / 4u; i += THREADS) {
-        quad total = is_first ? make_quad(0u, 0u, 0u, 0u) : SHARED128(totals_at / 4u + i);
+    for (uint i = THREAD_ID; blocks > 1u && i < SUMS_QUADS; i += THREADS) {
         uint at = PARAM(P_PARTIALS_AT) + i;
-        uint step = w.block_words / 4u;
-        uint done = 0u;
+        quad total = SHARED128(at);
         ROLLED
-        for (; done + 4u <= blocks; done += 4u) {
+        for (uint done = 1u; done < blocks; done += ADD_DEPTH) {
+            quad sums[ADD_DEPTH];
             UNROLL
-            for (uint k = 0u; k < 4u; k++)
-                total = add_quads(total, SHARED128(at + (done + k) * step));
+            for (uint k = 0u; k < ADD_DEPTH; k++)
+                sums[k] = SHARED128(at + min(done + k, blocks - 1u) * SUMS_QUADS);
+            UNROLL
+            for (uint k = 0u; k < ADD_DEPTH; k++)
+                total = done + k < blocks ? add_quads(total, sums[k]) : total;
         }
-        ROLLED
-        for (; done < blocks; done++)
-            total = add_quads(total, SHARED128(at + done * step));
-        SHARED128(totals_at / 4u + i) = total;
+        SHARED128(at) = total;
     }
 }
 
-FN void write_outputs(context cx, work w, uint totals_at)
+FN void write_outputs(context cx, work w)
 {
     uint row_quads = w.rows / 4u;
-    uint row_quad = THREAD_ID & (row_quads - 1u);
-    uint row = w.first_row + 4u * row_quad;
+    uint column = 4u * (THREAD_ID & (row_quads - 1u));
 
     ROLLED
     for (uint token = over_power_of_two(THREAD_ID, row_quads);
-         token < w.tokens && row < PARAM(P_ROWS); token += over_power_of_two(THREADS, row_quads)) {
-        uint at = totals_at + sum_index(cx, w, token, 4u * row_quad);
-        uint ups_at = totals_at + sum_index(cx, w, token, 4u * row_quad + TILES * w.lanes - w.rows);
-        finish_outputs(cx, w.first_token + token, row, SHARED128(at / 4u), SHARED128(ups_at / 4u),
-                       token_factor(cx, as_real(SHARED32(totals_at + token))));
-    }
+         token < w.tokens && w.first_row + column < PARAM(P_ROWS);
+         token += over_power_of_two(THREADS, row_quads))
+        finish_outputs(cx, w.first_token + token, w.first_row + column,
+                       four_totals(cx, token, column),
+                       four_totals(cx, token, column + TILES * LANES - w.rows),
+                       token_factor(cx, as_real(SHARED32(4u * PARAM(P_PARTIALS_AT) + token))));
 }
 
-/* Loads return in order, so a round's activations are requested before its weights. Slices past the
- * last block repeat it, which keeps the weights' registers out of any branch. */
+/* Loads return in order, so activations are requested before weights, here and in a round. In a
+ * loop, NVIDIA's Vulkan driver would make the first item wait for the weights too. */
+FN void fetch_and_stage(context cx, work w)
+{
+#if HAS_DOT && HAS_SHUFFLE
+    quad loaded[PART_QUADS];
+    staging all;
+
+    all.first_token = w.first_token;
+    all.tokens = w.tokens;
+
+    request_item(cx, all, THREAD_ID, loaded);
+
+    fetch_block(cx, w, own_block(cx, w, 0u));
+    stage_item(cx, all, THREAD_ID, loaded, 0u);
+    if (FUSED == FUSED_IN_PASSES)
+        stage_items(cx, all, THREAD_ID + THREADS, THREADS, 0u);
+#endif
+}
+
+FN void fetch_turn(context cx, work w, uint done, bool starts_round, OUT quad loaded[HELD_COPIES])
+{
+    UNROLL
+    for (uint i = 0u; i < HELD_COPIES; i++) /* or they would be kept from the last turn */
+        loaded[i] = make_quad(0u, 0u, 0u, 0u);
+    if (starts_round)
+        request_round(cx, w, done, 0u, loaded);
+    fetch_block(cx, w, own_block(cx, w, done));
+}
+
+/* A turn multiplies a block in each slice. The next turn's loads follow it, or with AHEAD come
+ * before it, which takes more registers and suits a unit with few threads. */
 FN void run(context cx)
 {
     work w = find_work(cx);
-    uint totals_at = PARAM(P_PARTIALS_AT) * 4u + PARAM(P_ROUND_BLOCKS) * w.block_words;
-    staging in_hand;
+    quad loaded[HELD_COPIES];
+    uint first_block = 0u; /* of the round */
 
-    in_hand.first_token = w.first_token;
-    in_hand.tokens = w.tokens;
-    in_hand.first_block = 0u;
     await_inputs();
+    if (FUSED != 0u)
+        fetch_and_stage(cx, w);
+    else
+        fetch_turn(cx, w, 0u, true, loaded);
     ROLLED
-    for (uint done = 0u; done < PARAM(P_BLOCKS); done += PARAM(P_SLICES)) {
-        in_hand.blocks = min(PARAM(P_ROUND_BLOCKS), PARAM(P_BLOCKS) - in_hand.first_block);
-        uint place = min(done - in_hand.first_block + w.slice, in_hand.blocks - 1u);
-        bool starts_round = done == in_hand.first_block;
-        bool ends_round = done + PARAM(P_SLICES) >= in_hand.first_block + in_hand.blocks;
-        quad loaded[PART_QUADS];
-        UNROLL
-        for (uint i = 0u; i < PART_QUADS; i++) /* or they would be kept from the last turn */
-            loaded[i] = make_quad(0u, 0u, 0u, 0u);
-        if (!READS_SCRATCH && starts_round)
-            request_round(cx, in_hand, loaded);
-        fetch_activations(cx, w, in_hand.first_block + place);
-        fetch_block(cx, w, in_hand.first_block + place);
-        if (!READS_SCRATCH && starts_round)
-            share_round(cx, in_hand, loaded);
-        barrier_if(starts_round && (!READS_SCRATCH || done != 0u));
-        if (done + PARAM(P_SLICES) >= PARAM(P_BLOCKS))
+    for (uint done = 0u;;) {
+        uint block_index = own_block(cx, w, done);
+        uint place = own_place(cx, w, ROUND_DEPTH == 1u ? 0u : done - first_block);
+        bool starts_round = ROUND_DEPTH == 1u || done == first_block;
+        bool ends_round = ROUND_DEPTH == 1u || done + SLICES == first_block + PARAM(P_ROUND_BLOCKS);
+
+        if (starts_round)
+            share_round(cx, w, done, loaded);
+
+        w.staged_at = (FUSED != 0u ? block_index : place) * STAGED_TOKENS * STAGED_QUADS;
+        w.sums_at = PARAM(P_PARTIALS_AT) + place * SUMS_QUADS;
+        w.adds_to_totals = place == 0u && done != 0u;
+        done += SLICES;
+        if (done >= PARAM(P_BLOCKS))
             release_successor();
-        w.staged_at = place * PARAM(P_GROUP_TOKENS) * STAGED_QUADS;
-        w.sums_at = PARAM(P_PARTIALS_AT) * 4u + place * w.block_words;
-        /* A test that always passes stops the unpacking from moving up among the staging, where
-         * registers run out. */
-        if (FUSED == 0u || PARAM(P_SLICES) <= THREADS)
-            multiply_block(cx, w, in_hand.first_block + place);
+        take_block(cx);
+        if (AHEAD != 0u)
+            fetch_turn(cx, w, done, ends_round, loaded);
+        barrier_if(starts_round);
+        multiply_block(cx, w, block_index);
         if (w.lane < w.tokens && PARAM(P_GAIN_TYPE) != ELEMENT_NONE)
-            SHARED32(w.sums_at + w.lane) =
-                as_word(READS_SCRATCH ? fetched_squares
-                                      : block_squares(cx, w.staged_at + w.lane * STAGED_QUADS));
+            keep_sum(cx, w, w.lane / 4u, w.lane % 4u,
+                     block_squares(cx, w.staged_at + w.lane * STAGED_QUADS));
+        if (done >= PARAM(P_BLOCKS))
+            break;
+        if (AHEAD == 0u)
+            fetch_turn(cx, w, done, ends_round, loaded);
         barrier_if(ends_round);
         if (ends_round) {
-            add_round(cx, w, totals_at, in_hand.blocks, in_hand.first_block == 0u);
-            in_hand.first_block += in_hand.blocks;
+            add_round(cx, ROUND_DEPTH == 0u ? PARAM(P_ROUND_BLOCKS) : ROUND_DEPTH * SLICES);
+            first_block = done;
         }
     }
     group_barrier();
-    write_outputs(cx, w, totals_at);
+    add_round(cx, PARAM(P_BLOCKS) - first_block);
+    group_barrier();
+    write_outputs(cx, w);
 }

@@ -50,6 +50,7 @@ FN word word_at(block b, uint index)
 #endif
 
 #define fetch_block(cx, w, block_index)
+#define take_block(cx)
 #define FETCHES_AHEAD (TOKENS > 2u) /* with fewer, the multiplying hides no load */
 
 FN void multiply_block(context cx, work w, uint block_index)
@@ -87,8 +88,9 @@ FN void multiply_block(context cx, work w, uint block_index)
         }
         UNROLL
         for (uint token = 0u; token < TOKENS; token++) {
-            uint at =
-                w.staged_at + min(token, w.tokens - 1u) * STAGED_QUADS + sub * (SUB_COLS / 4u);
+            uint at = w.staged_at +
+                      (FUSED != 0u ? min(token, w.tokens - 1u) : token) * STAGED_QUADS +
+                      sub * (SUB_COLS / 4u);
             UNROLL
             for (uint col = 0u; col < SUB_COLS; col++) {
                 real value = staged_value(cx, at, col);
@@ -100,10 +102,8 @@ FN void multiply_block(context cx, work w, uint block_index)
         }
     }
     UNROLL
-    for (uint i = 0u; i < TILES * TOKENS; i++) {
-        if (i / TILES < w.tokens)
-            store_sum(cx, w, i / TILES, i % TILES, sums[i]);
-    }
+    for (uint i = 0u; i < TILES * TOKENS; i++)
+        store_sum(cx, w, i / TILES, i % TILES, sums[i]);
 }
 
 #include "portable/product.h"

@@ -56,17 +56,17 @@ FN void multiply_block(context cx, work w, uint block_index)
         real sums[MOST_SUMS];
         UNROLL
         for (uint i = 0u; i < PASS_TOKENS * TILES; i++) {
-            at[i / TILES] = w.staged_at + min(first + i / TILES, w.tokens - 1u) * STAGED_QUADS;
+            at[i / TILES] = w.staged_at + (FUSED != 0u ? min(first + i / TILES, w.tokens - 1u)
+                                                       : first + i / TILES) *
+                                              STAGED_QUADS;
             sums[i] = 0.0f;
         }
         UNROLL
         for (uint piece = 0u; piece < SUBS * SUB_SCALES; piece++)
             multiply_piece(cx, piece, at, sums);
         UNROLL
-        for (uint i = 0u; i < PASS_TOKENS * TILES; i++) {
-            if (first + i / TILES < w.tokens)
-                store_sum(cx, w, first + i / TILES, i % TILES, sums[i] * (1.0f / SIGNED_GAIN));
-        }
+        for (uint i = 0u; i < PASS_TOKENS * TILES; i++)
+            store_sum(cx, w, first + i / TILES, i % TILES, sums[i] * (1.0f / SIGNED_GAIN));
     }
 }
 

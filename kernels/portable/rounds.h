@@ -1,52 +1,52 @@
-/* A round's activations on their way to shared memory: from the scratch area, or from x where the
- * product stages for itself. A thread's first loads start apart from their use. */
+/* A round's activations on their way from the scratch area to shared memory. Each slice copies
+ * those of its own blocks, and its first loads start apart from their use. */
 
-#define COPY_DEPTH (PART_QUADS < 6u ? PART_QUADS : 6u) /* loads in flight for each thread */
-#define MAY_FUSE (HAS_DOT && HAS_SHUFFLE)
+#define ROUND_QUADS (TOKENS * STAGED_QUADS) /* for one block */
+#define BLOCK_COPIES DIVIDE_UP(ROUND_QUADS, LANES)
+#define ROUND_COPIES (ROUND_DEPTH * BLOCK_COPIES)
+#ifndef HELD_COPIES
+#define HELD_COPIES 6u
+#endif
 
-/* A short last group of tokens copies what follows it, and never uses that. */
-FN void request_staged(context cx, staging in_hand, uint first, OUT quad loaded[PART_QUADS])
+FN uint copied_quad(work w, uint copy)
 {
-    uint block_quads = PARAM(P_GROUP_TOKENS) * STAGED_QUADS;
-    uint gap = PARAM(P_TOKENS) * STAGED_QUADS - block_quads;
-    uint source = (in_hand.first_block * PARAM(P_TOKENS) + in_hand.first_token) * STAGED_QUADS;
+    return min(w.lane + copy % BLOCK_COPIES * LANES, ROUND_QUADS - 1u);
+}
+
+/* A short group of tokens copies what follows it, and never uses that. */
+FN void request_round(context cx, work w, uint first_block, uint first,
+                      OUT quad loaded[HELD_COPIES])
+{
     uint last = PARAM(P_BLOCKS) * PARAM(P_TOKENS) * STAGED_QUADS - 1u;
 
     UNROLL
-    for (uint i = 0u; i < COPY_DEPTH; i++) {
-        uint index = min(first + i * THREADS, in_hand.blocks * block_quads - 1u);
-        loaded[i] =
-            LOAD128(SLOT_STAGED,
-                    min(source + index + small_quotient(index, block_quads) * gap, last) * 16u);
+    for (uint i = 0u; i < HELD_COPIES; i++) {
+        uint copy = min(first + i, ROUND_COPIES - 1u);
+        uint block_index = own_block(cx, w, first_block + copy / BLOCK_COPIES * SLICES);
+        uint source = (block_index * PARAM(P_TOKENS) + w.first_token) * STAGED_QUADS;
+        if (i < ROUND_COPIES)
+            loaded[i] = LOAD_STAGED(SLOT_STAGED, min(source + copied_quad(w, copy), last) * 16u);
     }
 }
 
-FN void request_round(context cx, staging in_hand, OUT quad loaded[PART_QUADS])
+FN void share_copies(context cx, work w, uint first, quad loaded[HELD_COPIES])
 {
-#if MAY_FUSE
-    if (FUSED != 0u)
-        request_item(cx, in_hand, THREAD_ID, loaded);
-#endif
-    if (FUSED == 0u)
-        request_staged(cx, in_hand, THREAD_ID, loaded);
+    UNROLL
+    for (uint i = 0u; i < HELD_COPIES; i++) {
+        uint copy = first + i;
+        if (copy < ROUND_COPIES)
+            SHARED128(own_place(cx, w, copy / BLOCK_COPIES * SLICES) * ROUND_QUADS +
+                      copied_quad(w, copy)) = loaded[i];
+    }
 }
 
-FN void share_round(context cx, staging in_hand, OUT quad loaded[PART_QUADS])
+FN void share_round(context cx, work w, uint first_block, quad loaded[HELD_COPIES])
 {
-    uint count = in_hand.blocks * PARAM(P_GROUP_TOKENS) * STAGED_QUADS;
-
-#if MAY_FUSE
-    if (FUSED != 0u)
-        stage_to_shared(cx, in_hand, THREADS, loaded, 0u);
-#endif
+    share_copies(cx, w, 0u, loaded);
     ROLLED
-    for (uint first = THREAD_ID; FUSED == 0u && first < count; first += COPY_DEPTH * THREADS) {
-        if (first >= THREADS)
-            request_staged(cx, in_hand, first, loaded);
-        UNROLL
-        for (uint i = 0u; i < COPY_DEPTH; i++) {
-            if (first + i * THREADS < count)
-                SHARED128(first + i * THREADS) = loaded[i];
-        }
+    for (uint first = HELD_COPIES; first < ROUND_COPIES; first += HELD_COPIES) {
+        quad later[HELD_COPIES];
+        request_round(cx, w, first_block, first, later);
+        share_copies(cx, w, first, later);
     }
 }

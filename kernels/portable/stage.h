@@ -33,6 +33,6 @@ FN void run(context cx)
         request_part(cx, token, first, loaded);
         real squares = take_part(cx, token, first, loaded, values);
         stage_part(cx, token, first, values, squares, TO_SCRATCH,
-                   (index * PARAM(P_TOKENS) + token) * STAGED_WORDS);
+                   (index * PARAM(P_TOKENS) + token) * STAGED_QUADS);
     }
 }

@@ -18,15 +18,16 @@
 #define TO_SHARED 1u
 #define TO_NOWHERE 2u
 
-FN void store_staged(context cx, uint target, uint index, word value)
+/* Word `index` of the staged block at quad `at`. */
+FN void store_staged(context cx, uint target, uint at, uint index, word value)
 {
     if (target == TO_SHARED)
-        SHARED32(index) = value;
+        SHARED_WORD(at + index / 4u, index % 4u) = value;
     else if (target == TO_SCRATCH)
-        STORE32(SLOT_STAGED, index * 4u, value);
+        STORE32(SLOT_STAGED, 16u * at + 4u * index, value);
 }
 
-/* Stages what take_part() gave of a token's block, from column `first`, at word `at`. A block's
+/* Stages what take_part() gave of a token's block, from column `first`, at quad `at`. A block's
  * threads call this together. */
 FN void stage_part(context cx, uint token, uint first, real values[PART_COLS], real squares,
                    uint target, uint at)
@@ -50,28 +51,25 @@ FN void stage_part(context cx, uint token, uint first, real values[PART_COLS], r
 
     UNROLL
     for (uint i = 0u; i < PART_CODE_WORDS; i++)
-        store_staged(cx, target, at + part * PART_CODE_WORDS + i, codes[i]);
+        store_staged(cx, target, at, part * PART_CODE_WORDS + i, codes[i]);
     if (part % SUB_LANES == 0u) {
         uint sub = part / SUB_LANES;
-        store_staged(cx, target, at + STAGED_SCALES + sub, as_word(scale));
-        store_staged(cx, target, at + STAGED_SUMS + sub, as_word(scale * code_sum));
-        store_staged(cx, target, at + STAGED_SQUARES + sub, as_word(squares));
+        store_staged(cx, target, at + STAGED_SCALES / 4u, sub, as_word(scale));
+        store_staged(cx, target, at + STAGED_SUMS / 4u, sub, as_word(scale * code_sum));
+        store_staged(cx, target, at + STAGED_SQUARES / 4u, sub, as_word(squares));
     }
 }
 
-/* Some tokens and blocks that a work-group stages into shared memory, a part to each item. */
+/* Some tokens that a work-group stages into shared memory, a part to each item. */
 STRUCT(staging)
 {
     uint first_token;
     uint tokens;
-    uint first_block;
-    uint blocks;
 };
 
-#define STAGING_ITEMS(s) ((s).blocks * (s).tokens * BLOCK_PARTS)
+#define STAGING_ITEMS(s) (PARAM(P_BLOCKS) * (s).tokens * BLOCK_PARTS)
 #define ITEM_TOKEN(s, item) ((item) / BLOCK_PARTS - item_block(s, item) * (s).tokens)
-#define ITEM_COL(s, item)                                                                          \
-    (((s).first_block + item_block(s, item)) * BLOCK_COLS + (item) % BLOCK_PARTS * PART_COLS)
+#define ITEM_COL(s, item) (item_block(s, item) * BLOCK_COLS + (item) % BLOCK_PARTS * PART_COLS)
 
 /* NVIDIA's shuffles are quick only where a whole warp takes part, so spare threads of the last one
  * repeat an item. */
@@ -86,24 +84,29 @@ FN void request_item(context cx, staging s, uint index, OUT quad loaded[PART_QUA
 {
     uint item = min(index, STAGING_ITEMS(s) - 1u);
 
-    if (index < BUSY_ITEMS(s))
-        request_part(cx, s.first_token + ITEM_TOKEN(s, item), ITEM_COL(s, item), loaded);
+    request_part(cx, s.first_token + ITEM_TOKEN(s, item), ITEM_COL(s, item), loaded);
 }
 
-/* The caller has requested item THREAD_ID. A block has room for P_GROUP_TOKENS, from word `at`. */
-FN void stage_to_shared(context cx, staging s, uint threads, OUT quad loaded[PART_QUADS], uint at)
+/* A block has room for P_GROUP_TOKENS, from quad `at`. */
+FN void stage_item(context cx, staging s, uint index, quad loaded[PART_QUADS], uint at)
+{
+    uint item = min(index, STAGING_ITEMS(s) - 1u);
+    uint token = ITEM_TOKEN(s, item);
+    real values[PART_COLS];
+    real squares = take_part(cx, s.first_token + token, ITEM_COL(s, item), loaded, values);
+
+    stage_part(cx, s.first_token + token, ITEM_COL(s, item), values, squares,
+               index == item ? TO_SHARED : TO_NOWHERE,
+               at + (item_block(s, item) * PARAM(P_GROUP_TOKENS) + token) * STAGED_QUADS);
+}
+
+FN void stage_items(context cx, staging s, uint first, uint step, uint at)
 {
     ROLLED
-    for (uint index = THREAD_ID; index < BUSY_ITEMS(s); index += threads) {
-        uint item = min(index, STAGING_ITEMS(s) - 1u);
-        uint token = ITEM_TOKEN(s, item);
-        real values[PART_COLS];
-        if (index >= threads)
-            request_item(cx, s, index, loaded);
-        real squares = take_part(cx, s.first_token + token, ITEM_COL(s, item), loaded, values);
-        stage_part(cx, s.first_token + token, ITEM_COL(s, item), values, squares,
-                   index == item ? TO_SHARED : TO_NOWHERE,
-                   at + (item_block(s, item) * PARAM(P_GROUP_TOKENS) + token) * STAGED_WORDS);
+    for (uint index = first; index < BUSY_ITEMS(s); index += step) {
+        quad loaded[PART_QUADS];
+        request_item(cx, s, index, loaded);
+        stage_item(cx, s, index, loaded, at);
     }
 }
 

@@ -1,26 +1,25 @@
 /* A thread's share of the portable product. */
 
-/* A block's sums in shared memory are each token's sum of x squared, then [token][tile][lane].
- * These bits of a token swap quads of lanes, where that spreads a kernel's writes over the banks.
- */
-#ifndef SUMS_SWIZZLE
-#define SUMS_SWIZZLE 0u
-#endif
-#define SQUARES_WORDS (DIVIDE_UP(PARAM(P_GROUP_TOKENS), 4u) * 4u)
+#define LANES (THREADS / SLICES)
+
+#define STAGED_TOKENS                                                                              \
+    (FUSED != 0u ? PARAM(P_GROUP_TOKENS) : TOKENS) /* of a block in shared memory */
+
+/* A block's sums in shared memory are each token's sum of x squared, then the product's. */
+#define SQUARES_QUADS DIVIDE_UP(TOKENS, 4u)
+#define SUMS_QUADS (SQUARES_QUADS + TOKENS * TILES * LANES / 4u)
 
 STRUCT(work)
 {
-    uint lanes;
     uint lane;
     uint slice;
     uint rows;      /* of y, that the work-group makes */
     uint first_row; /* of the work-group */
     uint first_token;
     uint tokens;
-    uint block_words; /* of one block's sums */
-    uint staged_at; /* in shared memory: the quad where the activations of the block in hand start,
-                     */
-    uint sums_at;   /* and the word where its sums do */
+    uint staged_at;      /* quads of shared memory where the block in hand has its activations, */
+    uint sums_at;        /* and its sums */
+    bool adds_to_totals; /* which lie there */
 };
 
 FN work find_work(context cx)
@@ -35,15 +34,14 @@ FN work find_work(context cx)
         row_group = GROUP_ID / token_groups;
         w.first_token = (GROUP_ID - row_group * token_groups) * pitch;
     }
-    w.lanes = over_power_of_two(THREADS, PARAM(P_SLICES));
-    w.lane = THREAD_ID & (w.lanes - 1u);
-    w.slice = THREAD_ID * PARAM(P_SLICES) / THREADS;
-    w.rows = w.lanes * TILES / (has_flag(cx, FLAG_GATED) ? 2u : 1u);
+    w.lane = THREAD_ID % LANES;
+    w.slice = THREAD_ID / LANES;
+    w.rows = LANES * TILES / (has_flag(cx, FLAG_GATED) ? 2u : 1u);
     w.first_row = row_group * w.rows;
     w.tokens = min(pitch, PARAM(P_TOKENS) - w.first_token);
-    w.block_words = SQUARES_WORDS + pitch * TILES * w.lanes;
     w.staged_at = 0u;
     w.sums_at = 0u;
+    w.adds_to_totals = false;
     return w;
 }
 
@@ -57,15 +55,40 @@ FN bool is_second(context cx, work w, uint tile)
 /* Threads past the last row repeat it. */
 FN uint tile_row(context cx, work w, uint tile)
 {
-    return min(w.first_row + ((tile * w.lanes + w.lane) & (w.rows - 1u)), PARAM(P_ROWS) - 1u);
+    return min(w.first_row + ((tile * LANES + w.lane) & (w.rows - 1u)), PARAM(P_ROWS) - 1u);
 }
 
-FN uint sum_index(context cx, work w, uint token, uint column)
+/* Slices past the last block repeat it, which keeps their loads out of any branch. */
+FN uint own_block(context cx, work w, uint done)
 {
-    return SQUARES_WORDS + token * TILES * w.lanes + (column ^ (token & SUMS_SWIZZLE) * 4u);
+    return min(done + w.slice, PARAM(P_BLOCKS) - 1u);
 }
 
+/* The same among the blocks of a round. */
+FN uint own_place(context cx, work w, uint done)
+{
+    return min(done + w.slice, PARAM(P_ROUND_BLOCKS) - 1u);
+}
+
+FN void keep_sum(context cx, work w, uint index, uint part, real sum)
+{
+    EXACT real total = sum;
+
+    if (w.adds_to_totals)
+        total += as_real(SHARED_WORD(w.sums_at + index, part));
+    SHARED_WORD(w.sums_at + index, part) = as_word(total);
+}
+
+/* Sums lie as [token][tile][lane], unless a kernel has its own order. */
+#ifndef HAS_OWN_SUMS
 FN void store_sum(context cx, work w, uint token, uint tile, real sum)
 {
-    SHARED32(w.sums_at + sum_index(cx, w, token, tile * w.lanes + w.lane)) = as_word(sum);
+    keep_sum(cx, w, SQUARES_QUADS + (token * TILES + tile) * (LANES / 4u) + w.lane / 4u,
+             w.lane % 4u, sum);
 }
+
+FN quad four_totals(context cx, uint token, uint column)
+{
+    return SHARED128(PARAM(P_PARTIALS_AT) + SQUARES_QUADS + (token * TILES * LANES + column) / 4u);
+}
+#endif

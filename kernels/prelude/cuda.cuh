@@ -80,13 +80,12 @@ FN real half_value(word bits, uint index)
 }
 #define half_weight half_value
 
-#define HAS_BYTE_PERMUTE
-FN word byte_permute(word low, word high, word selectors)
+FN uint shared_address(const void *pointer)
 {
-    word bytes;
-    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(selectors));
-    return bytes;
+    return (uint)__cvta_generic_to_shared(pointer);
 }
+#define __asm__ asm
+#include "prelude/ptx.h"
 
 /* Dot products run beside the unit that permutes and shifts, which a lookup keeps busy. */
 #define upper_half(bits) __dp2a_lo((uint)(bits), 0x100u, 0u)

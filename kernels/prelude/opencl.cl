@@ -82,7 +82,15 @@ FN real half_value(word bits, uint index)
 }
 #define half_weight half_value
 
-/* NVIDIA's OpenCL has neither extension below, but takes its own assembly language inline. */
+#if HAS_SHUFFLE && !HAS_INLINE_PTX
+#pragma OPENCL EXTENSION cl_khr_subgroups : enable
+#define THREAD_ID (get_sub_group_id() * get_max_sub_group_size() + get_sub_group_local_id())
+#define lane_xor sub_group_shuffle_xor
+#else
+#define THREAD_ID ((uint)get_local_id(0))
+#endif
+
+/* NVIDIA's OpenCL has no extension for these, but takes its own assembly language inline. */
 #if HAS_DOT && HAS_INLINE_PTX
 FN int dot4(word a, word b, int sum)
 {
@@ -90,23 +98,10 @@ FN int dot4(word a, word b, int sum)
     return sum;
 }
 
-#define HAS_BYTE_PERMUTE
-FN word byte_permute(word low, word high, word selectors)
-{
-    word bytes;
-    __asm__("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(selectors));
-    return bytes;
-}
+#define shared_address(pointer) ((uint)(size_t)(pointer))
+#include "prelude/ptx.h"
 #elif HAS_DOT
 #define dot4(a, b, sum) (dot_4x8packed_ss_int(a, b) + (sum))
-#endif
-
-#if HAS_SHUFFLE && !HAS_INLINE_PTX
-#pragma OPENCL EXTENSION cl_khr_subgroups : enable
-#define THREAD_ID (get_sub_group_id() * get_max_sub_group_size() + get_sub_group_local_id())
-#define lane_xor sub_group_shuffle_xor
-#else
-#define THREAD_ID ((uint)get_local_id(0))
 #endif
 
 #if HAS_SHUFFLE && HAS_INLINE_PTX

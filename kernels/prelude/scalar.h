@@ -5,6 +5,11 @@
 #define larger max
 #define smaller min
 
+/* Which of a 16 x 8 product's totals multiply_matrices() gives a lane. Vulkan leaves that to the
+ * driver, so a device runs confirm_matrices when it opens. */
+#define TOTAL_ROW(i) (MATRIX_LANE / 4u + (i) / 2u * 8u)
+#define TOTAL_TOKEN(i) (MATRIX_LANE % 4u * 2u + (i) % 2u)
+
 #ifndef IN_REGISTER
 #define IN_REGISTER(constant) (constant)
 #endif
@@ -55,6 +60,14 @@ FN int dot4(word a, word b, int sum)
         sum += (to_int(a << shift) >> 24) * (to_int(b << shift) >> 24);
     return sum;
 }
+#endif
+
+#ifndef LOAD_STAGED
+#define LOAD_STAGED LOAD128
+#endif
+
+#ifndef SHARED_WORD
+#define SHARED_WORD(index, part) SHARED32(4u * (index) + (part))
 #endif
 
 #ifndef barrier_if

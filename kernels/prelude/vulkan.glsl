@@ -34,6 +34,9 @@ layout(constant_id = C_MODE) const uint FIXED_MODE = 0u;
 layout(constant_id = C_SCALING) const uint BLOCK_SCALING = 0u;
 layout(constant_id = C_USUAL) const uint USUAL = 0u;
 layout(constant_id = C_UNIT_GROUPS) const uint UNIT_GROUPS = 1u;
+layout(constant_id = C_SLICES) const uint SLICES = 1u;
+layout(constant_id = C_DEPTH) const uint ROUND_DEPTH = 0u;
+layout(constant_id = C_AHEAD) const uint AHEAD = 0u;
 #define THREADS gl_WorkGroupSize.x
 
 layout(push_constant) uniform launch_args {
@@ -44,6 +47,10 @@ layout(push_constant) uniform launch_args {
 
 layout(binding = 0) readonly buffer word_input { uint at[]; } words_in[SLOT_COUNT];
 layout(binding = 0) readonly buffer quad_input { uvec4 at[]; } quads_in[SLOT_COUNT];
+
+/* NVIDIA's driver moves any other load down to its first use, even past a barrier. */
+layout(binding = 0) readonly coherent buffer early_input { uvec4 at[]; } early_in[SLOT_COUNT];
+
 /* A product declares that it writes y alone, so two of them can run without a barrier between. */
 #if IS_PRODUCT
 #define OUTPUT_BINDING 1
@@ -98,8 +105,11 @@ layout(binding = OUTPUT_BINDING) buffer half_output { uint16_t at[]; } halves_ou
 #define LOAD32(slot, byte) words_in[slot].at[BYTE_OF(slot, byte) / 4u]
 
 #define LOAD128(slot, byte) quads_in[slot].at[BYTE_OF(slot, byte) / 16u]
-/* Packed weights start their buffer, and leaving the offset out lets drivers fold addresses. */
-#define LOAD_PACKED(slot, byte) quads_in[slot].at[(byte) / 16u]
+/* Packed weights and staged activations start their buffers, and leaving the offset out lets
+ * drivers fold addresses. */
+#define LOAD_PACKED(slot, byte)                                                                    \
+    (AHEAD != 0u ? early_in[slot].at[(byte) / 16u] : quads_in[slot].at[(byte) / 16u])
+#define LOAD_STAGED LOAD_PACKED
 #define STORE32(slot, byte, value) OUTPUT_WORD(slot, byte) = (value)
 #define STORE128(slot, byte, value)                                                                \
     quads_out OUTPUT_AT(slot).at[BYTE_OF(slot, byte) / 16u] = (value)
@@ -121,6 +131,7 @@ layout(binding = OUTPUT_BINDING) buffer half_output { uint16_t at[]; } halves_ou
 #endif
 #define RAISE32(slot, byte, value) atomicMax(OUTPUT_WORD(slot, byte), value)
 #define SHARED32(index) shared_memory[(index) / 4u][(index) % 4u]
+#define SHARED_WORD(index, part) shared_memory[index][part]
 #define SHARED_ADD(index, value) atomicAdd(SHARED32(index), value)
 #define SHARED_RAISE(index, value) atomicMax(SHARED32(index), value)
 #define SHARED128(index) shared_memory[index]
@@ -169,6 +180,9 @@ real half_value(word bits, uint index)
     return (part & 0x7C00u) == 0u ? as_real(subnormal) : half_weight(bits, index);
 }
 
+#if HAS_MATRIX
+#include "prelude/matrices.glsl"
+#endif
 #include "prelude/scalar.h"
 #include "math/exact.h"
 
