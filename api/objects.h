@@ -104,9 +104,17 @@ static inline uint32_t qg_float_bits(float value)
 typedef struct qg_step {
     qg_kernel_spec spec;
     qg_launch launch;
+    bool streams_weights;    /* all of SLOT_WEIGHTS */
+    bool leaves_memory_idle; /* until the next step that streams */
     uint32_t prefetch_bytes; /* of each row of a product's tiles, that its stage should bring to the
-                                cache */
+                                    cache */
 } qg_step;
+
+/* Prefetched bytes that stay in the cache until their use. */
+static inline uint32_t qg_prefetch_room(const qg_traits *traits)
+{
+    return traits->cache_bytes / 4 / 128 * 128;
+}
 
 /* queue.c: an operation emits its steps, then concludes with its status, under its name. */
 qg_status qg_emit(qg_queue *queue, qg_step *step);
@@ -114,7 +122,7 @@ qg_status qg_conclude(qg_queue *queue, const char *operation, qg_status status);
 qg_status qg_check_runs_now(const qg_queue *queue);
 
 /* program.c */
-qg_status qg_program_append(qg_program *program, const qg_launch *launch);
+qg_status qg_program_append(qg_program *program, const qg_step *step);
 void qg_program_spoil(qg_program *program);
 
 #endif

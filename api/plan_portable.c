@@ -5,6 +5,7 @@
 #define SHARED_STEP (4u << 10)        /* where each size is another kernel to compile */
 #define DEEP_SHARED_BYTES (32u << 10) /* more for depth would cost a unit its work-groups */
 #define UNIT_THREADS 270u             /* that keep a unit's loads in flight */
+#define ROOMY_THREADS 256u            /* that a unit has registers for, however many each takes */
 #define MOST_SLICES 16u
 #define MOST_DEPTH 4u
 
@@ -21,8 +22,8 @@ static geometry spread(const qg_product_shape *shape, geometry g, uint32_t most_
     while (!fits(shape, g) && g.tokens > 1)
         g.tokens /= 2;
     while (g.slices < QG_MIN(shape->blocks, MOST_SLICES) &&
-           (g.slices < 2 || (uint64_t)count_groups(shape, g) * g.threads <
-                                (uint64_t)shape->traits->units * UNIT_THREADS)) {
+           (g.slices < 2 ||
+            count_groups(shape, g) * g.threads < (uint64_t)shape->traits->units * UNIT_THREADS)) {
         geometry wider = g;
         wider.slices *= 2;
         wider.threads = QG_MAX(g.threads, wider.slices * GPU_TILE_ROWS);
@@ -69,7 +70,8 @@ static geometry choose_float(const qg_product_shape *shape, uint32_t threads)
                   .depth = 1,
                   .tokens = QG_MIN(shape->tokens, 8)};
 
-    if (shape->may_fuse && shape->tokens <= 4) {
+    if (shape->may_fuse && shape->tokens <= 4 &&
+        (!shape->has_norm || shape->blocks <= MOST_NORMED_BLOCKS)) {
         geometry fused = choose_fused(shape, g);
         if (fused.is_fused)
             return fused;
@@ -90,7 +92,8 @@ static geometry choose_emulated(const qg_product_shape *shape, uint32_t threads)
                   .tiles = shape->is_q8 ? 1 : 2,
                   .slices = 4,
                   .depth = shape->is_q8 ? 2 : 1,
-                  .tokens = shape->is_q8 ? 2 : 4};
+                  .tokens = shape->is_q8 ? 2 : 4,
+                  .is_ahead = shape->is_q8};
 
     while (!fits(shape, g) && g.tokens > 1)
         g.tokens /= 2;
@@ -103,15 +106,16 @@ static void apply(const qg_product_shape *shape, geometry g, qg_step *step)
     uint32_t *constants = step->spec.constants;
     qg_launch *launch = &step->launch;
 
-    launch->groups = count_groups(shape, g);
+    launch->groups = (uint32_t)count_groups(shape, g);
     launch->threads = g.threads;
     launch->shared_bytes = shared_bytes(shape, g);
     launch->params[P_GROUP_TOKENS] = g.tokens;
+    launch->params[P_TOKEN_GROUPS] = DIVIDE_UP(shape->tokens, g.tokens);
     launch->params[P_PARTIALS_AT] = sums_start(shape, g) / 16;
     launch->params[P_ROUND_BLOCKS] = round_blocks(shape, g);
     if (g.has_matrices) {
         step->spec.name = "product_matrix";
-        if (g.tokens <= 8 && !g.is_ahead && unit_groups(shape, g) * g.threads > 256)
+        if (g.tokens <= 8 && !g.is_ahead && unit_groups(shape, g) * g.threads > ROOMY_THREADS)
             constants[C_UNIT_GROUPS] = 2;
     }
     if (g.is_fused)
@@ -135,8 +139,7 @@ static geometry choose(qg_product_shape shape, const qg_step *step)
 {
     uint32_t features = step->spec.features;
 
-    shape.may_fuse &= (features & QG_HAS_DOT) && (features & QG_HAS_SHUFFLE) &&
-                      (!shape.has_norm || shape.blocks <= MOST_NORMED_BLOCKS);
+    shape.may_fuse &= (features & QG_HAS_DOT) && (features & QG_HAS_SHUFFLE);
     if (shape.traits->emulated)
         return choose_emulated(&shape, step->launch.threads);
     if (shape.is_q8)

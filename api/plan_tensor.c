@@ -11,7 +11,7 @@
 #define MOST_SLICED_BYTES (40u << 10) /* of weights in a round, that more slices may lead to */
 #define RELEASE_BYTES (72u << 10)     /* of weights yet to arrive when the next kernel may start */
 #define WINDOW_BYTES (30u << 10)      /* of weights on their way to a thread block */
-#define PREFETCH_BYTES (24u << 10)    /* for each multiprocessor, that the stage brings to cache */
+#define PREFETCH_BYTES (12u << 10)    /* for each multiprocessor, that the stage brings to cache */
 #define SHORT_BYTES (120u << 10)      /* of weights, which a thread block can request at leisure */
 #define SPARE_SHARED_BYTES (5u << 10) /* the driver keeps 1 KiB a block, a stage's too */
 #define FOLDED_TILES 8u
@@ -31,9 +31,8 @@ typedef struct geometry {
     uint32_t window;
     uint32_t lead;       /* blocks yet to arrive when the next kernel may start */
     uint32_t prefetched; /* blocks */
-
-    bool is_wide; /* takes over half of a multiprocessor */
-
+    bool is_wide;        /* takes over half of a multiprocessor */
+    bool is_lone;        /* has all the warps of one */
     bool is_fused;
 } geometry;
 
@@ -106,11 +105,11 @@ static bool choose_rows(const qg_product_shape *shape, geometry *g)
     bool are_brief =
         g->tokens > 16 && shape->blocks <= BRIEF_BLOCKS &&
         count_units(shape) * unit_tiles(shape) * token_groups > MOST_WARPS * shape->traits->units;
-    uint32_t most_tiles =
-        (shape->tokens >= LEAST_FOLDED_TOKENS || are_brief) && g->slices == 1 ? FOLDED_TILES
-        : g->tokens > 16
-            ? MOST_PAIRED_WARPS / g->slices * 2
-            : QG_MAX((g->slices == 4 ? 12 : MOST_NARROW_WARPS) / g->slices, unit_tiles(shape));
+    uint32_t narrow_warps = g->is_lone ? MOST_WARPS : g->slices == 4 ? 12 : MOST_NARROW_WARPS;
+    uint32_t most_tiles = (shape->tokens >= LEAST_FOLDED_TOKENS || are_brief) && g->slices == 1
+                              ? FOLDED_TILES
+                          : g->tokens > 16 ? MOST_PAIRED_WARPS / g->slices * 2
+                                           : QG_MAX(narrow_warps / g->slices, unit_tiles(shape));
 
     for (uint32_t units = most_tiles / unit_tiles(shape); units > 0; units--) {
         uint32_t fewest = DIVIDE_UP(count_units(shape), units) * token_groups;
@@ -163,23 +162,43 @@ static void choose_pace(const qg_product_shape *shape, geometry *g)
     uint32_t stage_bytes = g->slices * block_bytes;
     bool is_short = share_bytes(shape, *g) <= SHORT_BYTES;
     uint64_t all_bytes = (uint64_t)count_units(shape) * unit_tiles(shape) * tile_bytes(shape);
-
     bool is_brief = g->slices > 1 && (g->is_wide ? shape->blocks <= 5 * g->slices &&
                                                        stage_bytes > WINDOW_BYTES * 2 / 3
                                                  : is_short);
 
     g->window = is_brief ? QG_MAX(WINDOW_BYTES / stage_bytes, 1)
                          : QG_MAX(DIVIDE_UP(WINDOW_BYTES, stage_bytes), 2);
+    /* These start late: one behind its neighbour, the other with two tokens to stage. */
+    if (shape->is_beside || (g->is_fused && shape->tokens == 2 && g->slices > 1))
+        g->window++;
     g->window = QG_MIN(g->window, g->stages);
-    g->lead = share_bytes(shape, *g) <= 2 * RELEASE_BYTES && !g->is_wide
+    g->lead = shape->has_neighbour || (share_bytes(shape, *g) <= 2 * RELEASE_BYTES && !g->is_wide)
                   ? shape->blocks
-                  : DIVIDE_UP(g->is_wide && !is_short && g->tokens <= 4 ? 3 * RELEASE_BYTES / 2
-                                                                        : RELEASE_BYTES,
-                              block_bytes);
+                  : DIVIDE_UP(RELEASE_BYTES, block_bytes);
     if ((g->is_wide || !is_short) && g->row_groups <= 2 * shape->traits->units &&
         shape->layout == LAYOUT_PACKED && (shape->traits->features & QG_HAS_OVERLAP))
         g->prefetched = (uint32_t)QG_MIN(
             DIVIDE_UP((uint64_t)PREFETCH_BYTES * shape->traits->units, all_bytes), shape->blocks);
+}
+
+/* A small matrix has many slices, and does best with one full thread block to a multiprocessor. */
+static void narrow_tokens(const qg_product_shape *shape, geometry *g)
+{
+    for (uint32_t tokens = 16; tokens >= 8 && shape->tokens > 16 && g->slices > 4; tokens /= 2) {
+        uint32_t row_groups = shape->traits->units / DIVIDE_UP(shape->tokens, tokens);
+        if (row_groups > 0 &&
+            DIVIDE_UP(count_units(shape), row_groups) * unit_tiles(shape) * g->slices <=
+                MOST_WARPS) {
+            g->tokens = tokens;
+            g->is_lone = true;
+        }
+    }
+}
+
+/* While a thread block stages, its ring fills and memory idles, unless it has few weights. */
+static uint32_t most_fused_tokens(const qg_product_shape *shape, geometry g)
+{
+    return shape->blocks <= g.slices ? 4 : share_bytes(shape, g) <= SHORT_BYTES * 2 / 3 ? 2 : 1;
 }
 
 static geometry choose(const qg_product_shape *shape)
@@ -196,6 +215,7 @@ static geometry choose(const qg_product_shape *shape)
                : tokens <= 16 || is_small                       ? 16
                : DIVIDE_UP(tokens, 24) == DIVIDE_UP(tokens, 32) ? 24
                                                                 : 32;
+    narrow_tokens(shape, &g);
     if (g.tokens > 16 && tokens >= LEAST_FOLDED_TOKENS) {
         g.folds = g.slices;
         g.slices = 1;
@@ -208,8 +228,8 @@ static geometry choose(const qg_product_shape *shape)
         g.folds = 1;
     }
     g.is_fused =
-        shape->may_fuse && tokens <= 2 && count_warps(g) <= MOST_NARROW_WARPS &&
-        g.row_groups <= 2 * shape->traits->units &&
+        shape->may_fuse && tokens <= most_fused_tokens(shape, g) &&
+        count_warps(g) <= MOST_NARROW_WARPS && g.row_groups <= 2 * shape->traits->units &&
         tokens * shape->blocks <= (shape->is_q8 ? 2 : 1) * FUSED_WARP_BLOCKS * (count_warps(g) + 1);
     if (shared_bytes(shape, g) > shape->traits->shared_bytes)
         g.is_fused = false;

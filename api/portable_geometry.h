@@ -55,14 +55,14 @@ static inline bool fits(const qg_product_shape *shape, geometry g)
     return g.threads <= shape->traits->max_threads && shared_bytes(shape, g) <= shared_limit(shape);
 }
 
-static inline uint32_t count_groups(const qg_product_shape *shape, geometry g)
+static inline uint64_t count_groups(const qg_product_shape *shape, geometry g)
 {
     uint32_t rows = g.threads / g.slices * g.tiles / (shape->is_gated ? 2 : 1);
-    return DIVIDE_UP(shape->rows, rows) * DIVIDE_UP(shape->tokens, g.tokens);
+    return (uint64_t)DIVIDE_UP(shape->rows, rows) * DIVIDE_UP(shape->tokens, g.tokens);
 }
 
 /* Work-groups on the busiest unit. */
-static inline uint32_t unit_groups(const qg_product_shape *shape, geometry g)
+static inline uint64_t unit_groups(const qg_product_shape *shape, geometry g)
 {
     return DIVIDE_UP(count_groups(shape, g), shape->traits->units);
 }

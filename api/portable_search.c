@@ -101,6 +101,7 @@ static void consider(const qg_product_shape *shape, geometry g, choice *best)
     while (g.depth > 1 && !fits(shape, g))
         g.depth /= 2;
     if (!fits(shape, g) || registers > MOST_REGISTERS || resident_groups == 0 ||
+        count_groups(shape, g) > INT32_MAX ||
         (g.is_fused && (!shape->may_fuse || g.tokens > MOST_FUSED_TOKENS)) ||
         (g.is_ahead && g.slices >= shape->blocks))
         return;

@@ -10,6 +10,8 @@ struct qg_program {
     qg_launch *launches;
     size_t count;
     size_t room;
+    size_t idler;     /* the last launch that leaves memory idle, */
+    bool idler_waits; /* if it has no weights to prefetch yet */
     void *recording;
     char fault[QG_MESSAGE_BYTES]; /* why it cannot run */
 };
@@ -58,8 +60,27 @@ qg_status qg_program_begin(qg_queue *queue)
     return QG_OK;
 }
 
-qg_status qg_program_append(qg_program *program, const qg_launch *launch)
+/* A launch that leaves memory idle prefetches for the next large product. A smaller one loads all
+ * of its own weights while it waits, as a large one does its first. */
+static void look_ahead(qg_program *program, const qg_step *step)
 {
+    uint64_t bytes = qg_prefetch_room(program->object.device->traits);
+    qg_binding weights = step->launch.slots[SLOT_WEIGHTS];
+
+    if (step->leaves_memory_idle && bytes > 0) {
+        program->idler = program->count;
+        program->idler_waits = true;
+    } else if (step->streams_weights && program->idler_waits && weights.bytes > bytes) {
+        program->launches[program->idler].upcoming =
+            (qg_binding){weights.memory, weights.offset + weights.bytes - bytes, bytes};
+        program->idler_waits = false;
+    }
+}
+
+qg_status qg_program_append(qg_program *program, const qg_step *step)
+{
+    const qg_launch *launch = &step->launch;
+
     if (program->count == program->room) {
         size_t room = 2 * program->room + 8;
         qg_launch *launches = realloc(program->launches, room * sizeof *launches);
@@ -70,6 +91,7 @@ qg_status qg_program_append(qg_program *program, const qg_launch *launch)
     }
     for (size_t slot = 0; slot < SLOT_COUNT; slot++)
         launch->slots[slot].memory->is_borrowed = true;
+    look_ahead(program, step);
     program->launches[program->count++] = *launch;
     return QG_OK;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define MOST_CHUNK_TOKENS 2048u
+#define LEAST_PREFETCH_GROUPS 16u /* fewer would take longer to prefetch than to stage */
 
 /* Some tokens on their way through the projections. */
 typedef struct chunk {
@@ -11,6 +12,7 @@ typedef struct chunk {
     const qg_projection_input *input;
     size_t first;
     uint32_t tokens;
+    bool is_last;                 /* of the projections */
     bool follows_product;         /* of its own, whose output the next one does not read */
     const qg_weights *staged_for; /* whose activations the scratch area holds */
     qg_region gates;              /* in the scratch area, where gate and up are separate launches */
@@ -106,6 +108,7 @@ static void add_prefetch(const qg_step *product, qg_launch *stage)
 {
     uint32_t tile_rows = DIVIDE_UP(product->launch.params[P_ROWS], GPU_TILE_ROWS);
 
+    stage->groups = QG_MAX(stage->groups, LEAST_PREFETCH_GROUPS);
     stage->slots[SLOT_WEIGHTS] = product->launch.slots[SLOT_WEIGHTS];
     stage->slots[SLOT_SECOND] = product->launch.slots[SLOT_SECOND];
     stage->params[P_ROWS] = tile_rows;
@@ -188,7 +191,8 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
         .is_q8 = is_q8(c->input, weights),
         .is_gated = projection->up != NULL,
         .has_norm = c->input->gain.memory != NULL,
-
+        .is_beside = c->follows_product,
+        .has_neighbour = !c->is_last,
         .may_fuse = !c->staged_for && !weights->matrix.columns,
     };
     qg_step step = qg_plain_step(weights->variant, shape.traits, kernels->product);
@@ -206,6 +210,7 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
         step.launch.params[P_FLAGS] |= FLAG_WEIGHTS_ALIGNED;
     weights->variant->family->plan(&shape, &step);
     mark_usual(c, true, &step);
+    step.streams_weights = weights->layout == LAYOUT_PACKED;
 
     if (!step.spec.constants[C_FUSED])
         QG_TRY(emit_stage(c, weights, &step));
@@ -267,8 +272,10 @@ qg_status qg_emit_projections(qg_queue *queue, const qg_projection_input *input,
         c.tokens = (uint32_t)QG_MIN(tokens, input->batch - c.first);
         c.staged_for = NULL;
         c.follows_product = false;
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
+            c.is_last = i + 1 == count;
             QG_TRY(emit_projection(&c, &projections[i]));
+        }
     }
     return QG_OK;
 }

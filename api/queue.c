@@ -146,7 +146,7 @@ qg_status qg_emit(qg_queue *queue, qg_step *step)
             step->launch.slots[slot] = (qg_binding){&queue->scratch, 0, 16};
     }
     if (queue->recording)
-        return qg_program_append(queue->recording, &step->launch);
+        return qg_program_append(queue->recording, step);
     if (queue->pending_count == QG_PENDING_LAUNCHES)
         QG_TRY(flush(queue));
     queue->pending[queue->pending_count++] = step->launch;

@@ -21,8 +21,9 @@ typedef struct qg_product_shape {
     bool is_q8;
     bool is_gated;
     bool has_norm;
-
-    bool may_fuse; /* whether the product may stage its own activations */
+    bool is_beside;     /* the product before it */
+    bool has_neighbour; /* a product that may run beside it comes next */
+    bool may_fuse;      /* whether the product may stage its own activations */
 } qg_product_shape;
 
 typedef struct qg_kernel_pair {

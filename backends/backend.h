@@ -25,6 +25,7 @@ typedef struct qg_traits {
     uint32_t max_threads;       /* in a work-group */
     uint32_t shared_bytes;      /* for a work-group */
     uint32_t unit_shared_bytes; /* for all those on one unit */
+    uint32_t cache_bytes;       /* of the last level, where kernels can prefetch */
     uint64_t max_binding;       /* bytes that a kernel can see through one slot */
     uint64_t max_allocation;
     uint64_t memory_bytes;
@@ -63,6 +64,7 @@ typedef struct qg_launch {
     uint32_t shared_bytes;
     qg_binding slots[SLOT_COUNT];
     uint32_t params[P_COUNT];
+    qg_binding upcoming; /* weights that a later launch reads, if cache_bytes is set */
 } qg_launch;
 
 typedef struct qg_open_request {

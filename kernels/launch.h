@@ -43,6 +43,7 @@
 #define P_PARTIALS_AT 23   /* and where sums meet */
 #define P_RELEASE_ROUND 24 /* rounds that have arrived when the next kernel may start */
 #define P_WINDOW 25        /* rounds of weights on their way from memory */
+#define P_TOKEN_GROUPS 25  /* work-groups of the portable product that share rows */
 #define P_ROUND_BLOCKS 26  /* of a row, between two barriers of the portable product */
 #define P_FOLDS 26         /* slices that a warp of the tensor product takes in turn */
 

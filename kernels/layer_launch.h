@@ -32,6 +32,9 @@
 #define A_PARTS 23        /* that the scratch area has room for, for each head */
 #define A_PART_GROUPS 24  /* work-groups that share them */
 #define A_TOKEN_GROUPS 25 /* work-groups for each token */
+#define A_PREFETCH_ROOM                                                                            \
+    26 /* bytes of keys and values, up to which attention leaves memory idle                       \
+        */
 #define MOST_GROUPS (1u << 19)
 #define FLAG_HAS_SEQUENCES 1u
 #define FLAG_HALVES 2u

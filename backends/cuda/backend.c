@@ -32,6 +32,8 @@ typedef struct cuda_recording {
 /* As kernels/prelude/cuda.cuh declares it. */
 typedef struct launch_args {
     char *slots[SLOT_COUNT];
+    char *upcoming;
+    uint32_t upcoming_bytes;
     uint32_t params[P_COUNT];
 } launch_args;
 
@@ -100,6 +102,7 @@ static qg_status inspect(uint32_t index, cuda_state *cuda)
         {CUDA_DEVICE_MAJOR, &major},
         {CUDA_DEVICE_MINOR, &minor},
         {CUDA_DEVICE_INTEGRATED, &integrated},
+        {CUDA_DEVICE_CACHE_BYTES, &traits->cache_bytes},
         {CUDA_DEVICE_MULTIPROCESSORS, &traits->units},
         {CUDA_DEVICE_BLOCK_SHARED_BYTES, &traits->shared_bytes},
         {CUDA_DEVICE_UNIT_SHARED_BYTES, &traits->unit_shared_bytes},
@@ -327,6 +330,8 @@ static qg_status launch_all(const cuda_state *cuda, void *stream, const qg_launc
         };
         for (size_t slot = 0; slot < SLOT_COUNT; slot++)
             args.slots[slot] = device_address(launch->slots[slot]);
+        args.upcoming = launch->upcoming.memory ? device_address(launch->upcoming) : NULL;
+        args.upcoming_bytes = (uint32_t)launch->upcoming.bytes;
         memcpy(args.params, launch->params, sizeof args.params);
         QG_TRY(CUDA(cuLaunchKernelEx, &config, ((cuda_kernel *)launch->kernel)->function, arguments,
                     NULL));

@@ -242,7 +242,6 @@ void KERNEL_NAME(quantize_spans)(const qg_cpu_args *args, uint first, uint end)
     for (uint item = first; item < end; item++) {
         stretch s = find_stretch(args, item);
         for (size_t span = 0; span < s.spans; span += c.blocks * c.block_spans) {
-
             size_t at = 0;
             c.x = s.x + span * SPAN_COLS * PARAM(Q_X_STRIDE);
             c.codes = s.codes + span * SPAN_COLS * VALUE_BITS(value) / 8;

@@ -78,17 +78,17 @@ struct operands {
         return (const quad *)((const char *)staged + offset) + 8u * group * STAGED_QUADS;
     }
 
-    /* The activation scale that goes with element `i` of a C fragment. */
+    /* The activation scales that go with element `i` of a C fragment. */
+    __device__ const quad *scales(uint group, uint i) const
+    {
+        return (GROUPS == 1u ? token(group, lane.c_tokens[i % 2u])
+                             : token(group, lane.c_tokens[0]) + i % 2u * STAGED_QUADS) +
+               STAGED_SCALES / 4u;
+    }
+
     __device__ real scale(uint group, uint sub, uint i) const
     {
-        const quad *at = (GROUPS == 1u ? token(group, lane.c_tokens[i % 2u])
-                                       : token(group, lane.c_tokens[0]) + i % 2u * STAGED_QUADS) +
-                         STAGED_SCALES / 4u;
-        if (GROUPS <= 2u)
-            return as_real(quad_word(at[sub / 4u], sub % 4u));
-        float2 pair =
-            ((const float2 *)at)[sub / 2u]; /* wider loads would hold too many registers */
-        return sub % 2u == 0u ? pair.x : pair.y;
+        return ((const real *)scales(group, i))[sub];
     }
 };
 

@@ -186,6 +186,8 @@ FN void run(context cx)
     if (warp > multipliers) {
         load_weights(cx, s);
     } else {
+        if (FUSED)
+            prefetch_gain(cx);
         await_inputs();
         if (PARAM(P_RELEASE_ROUND) == 0u)
             release_successor();

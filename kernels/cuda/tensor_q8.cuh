@@ -20,9 +20,28 @@ FN real narrowed(real scale)
     return scale;
 }
 
+FN word lane_quants(block row, uint sub, uint half_index)
+{
+#ifdef QUICK_SHIFT
+    return block_quants(row, sub, 4u * half_index + LANE_PART, QUICK_SHIFT(sub));
+#else
+    return signed_quants(row, sub, 4u * half_index + LANE_PART);
+#endif
+}
+
+FN quad multiply_piece(const word a[4], quad codes, uint first)
+{
+    uint2 b = {quad_word(codes, first), quad_word(codes, first + 1u)};
+
+    if (SCALE_COLS == 16u)
+        return mma_int8_k16(a, b.x, FLOAT_ORIGIN);
+    return multiply_bytes(make_quad(a[0], a[1], a[2], a[3]), QUANT_BIAS != 0u, b, FLOAT_ORIGIN);
+}
+
 FN void multiply_tiles(const operands &in, warp_sums sums)
 {
-    quad codes[GROUPS]; /* of two sub-blocks */
+    quad codes[GROUPS];   /* of two sub-blocks */
+    quad token_scales[2]; /* of four, where one group of tokens leaves registers for that */
 
     UNROLL
     for (uint piece = 0u; piece < SUBS * SUB_SCALES; piece++) {
@@ -34,31 +53,33 @@ FN void multiply_tiles(const operands &in, warp_sums sums)
                 codes[group] =
                     load_matrices(shared_address(in.token(group, in.lane.matrix_row) + first_quad));
         }
+        if (GROUPS == 1u && piece % (4u * SUB_SCALES) == 0u) {
+            UNROLL
+            for (uint i = 0u; i < 2u; i += COLUMN_STEP)
+                token_scales[i] = in.scales(0u, i)[sub / 4u];
+        }
         UNROLL
         for (uint tile = 0u; tile < TILES; tile++) {
             word a[4];
             real scales[2];
             UNROLL
             for (uint i = 0u; i < SCALE_WORDS / 2u; i++)
-                a[i] = signed_quants(in.row(tile, i % 2u), sub,
-                                     4u * ((first_quad + i / 2u) % 2u) + LANE_PART);
+                a[i] = lane_quants(in.row(tile, i % 2u), sub, (first_quad + i / 2u) % 2u);
             UNROLL
             for (uint lower = 0u; lower < 2u; lower++)
                 scales[lower] = narrowed(quick_scale(in.row(tile, lower), piece));
             UNROLL
             for (uint group = 0u; group < GROUPS; group++) {
-                uint2 b = {quad_word(codes[group], first_quad % 4u),
-                           quad_word(codes[group], first_quad % 4u + 1u)};
-                quad c = SCALE_COLS == 32u
-                             ? multiply_matrices(make_quad(a[0], a[1], a[2], a[3]), b, FLOAT_ORIGIN)
-                             : mma_int8_k16(a, b.x, FLOAT_ORIGIN);
+                quad c = multiply_piece(a, codes[group], first_quad % 4u);
                 UNROLL
                 for (uint i = 0u; i < 4u; i += COLUMN_STEP) {
                     real scale = scales[i / 2u];
                     real scaled = multiply_add(as_real(quad_word(c, i)), scale,
                                                scale * -as_real(FLOAT_ORIGIN));
-                    sums[tile][group][i] =
-                        multiply_add(scaled, in.scale(group, sub, i), sums[tile][group][i]);
+                    real token_scale = GROUPS == 1u
+                                           ? as_real(quad_word(token_scales[i % 2u], sub % 4u))
+                                           : in.scale(group, sub, i);
+                    sums[tile][group][i] = multiply_add(scaled, token_scale, sums[tile][group][i]);
                 }
             }
         }

@@ -193,8 +193,8 @@ FN void run(context cx)
     uint heads = min(TILES, shared_heads - skipped);
     uint first_head = kv_head * shared_heads + skipped;
 
-    await_inputs();
     release_successor();
+    await_inputs();
     cache_place at = find_cache_place(cx, token);
     uint count = at.is_bound ? at.position + 1u : 0u;
     uint step = part_keys(count);

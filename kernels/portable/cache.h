@@ -14,17 +14,25 @@ STRUCT(cache_place)
     bool is_bound;
 };
 
-FN cache_place find_cache_place(context cx, uint token)
+FN cache_place make_cache_place(context cx, word position, word sequence)
 {
     cache_place at;
-    word sequence = has_flag(cx, FLAG_HAS_SEQUENCES) ? LOAD32(SLOT_SEQUENCES, 4u * token)
-                                                     : PARAM(A_FIRST_TOKEN) + token;
 
-    at.position = LOAD32(SLOT_POSITIONS, 4u * token);
+    at.position = position;
     at.sequence = sequence - PARAM(A_FIRST_SEQUENCE);
     at.exists = at.position < PARAM(A_CAPACITY) && sequence < PARAM(A_SEQUENCES);
     at.is_bound = at.exists && at.sequence < PARAM(A_BOUND_SEQUENCES);
     return at;
+}
+
+#define READ_CACHE_PLACE(load, token)                                                              \
+    make_cache_place(cx, load(SLOT_POSITIONS, 4u * (token)),                                       \
+                     has_flag(cx, FLAG_HAS_SEQUENCES) ? load(SLOT_SEQUENCES, 4u * (token))         \
+                                                      : PARAM(A_FIRST_TOKEN) + (token))
+
+FN cache_place find_cache_place(context cx, uint token)
+{
+    return READ_CACHE_PLACE(LOAD32, token);
 }
 
 /* In bytes. `stride` is the parameter for the keys or for the values. */

@@ -14,8 +14,8 @@ FN void run(context cx)
     EXACT real sum = 0.0f;
     EXACT real total = 0.0f;
 
+    release_successor(); /* the product that follows loads its weights during attention */
     await_inputs();
-    release_successor();
     if (head >= PARAM(P_ROWS))
         return;
     cache_place at = find_cache_place(cx, token);

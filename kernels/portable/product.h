@@ -57,9 +57,7 @@ FN void fetch_and_stage(context cx, work w)
 
     all.first_token = w.first_token;
     all.tokens = w.tokens;
-
     request_item(cx, all, THREAD_ID, loaded);
-
     fetch_block(cx, w, own_block(cx, w, 0u));
     stage_item(cx, all, THREAD_ID, loaded, 0u);
     if (FUSED == FUSED_IN_PASSES)
@@ -99,7 +97,6 @@ FN void run(context cx)
 
         if (starts_round)
             share_round(cx, w, done, loaded);
-
         w.staged_at = (FUSED != 0u ? block_index : place) * STAGED_TOKENS * STAGED_QUADS;
         w.sums_at = PARAM(P_PARTIALS_AT) + place * SUMS_QUADS;
         w.adds_to_totals = place == 0u && done != 0u;

@@ -76,6 +76,25 @@ FN void move_head(context cx, address token, cache_place at, pair p, uint index)
     }
 }
 
+#ifdef PREFETCH
+/* Attention follows. Over few keys it mostly waits, so they and later weights may come meanwhile.
+ * This is work-group `index` of its token. */
+FN void prefetch_next(context cx, uint token, uint index)
+{
+    cache_place at = READ_CACHE_PLACE(PEEK32, token);
+    uint bytes = at.position * (2u * PARAM(P_COLS));
+
+    if (!at.is_bound ||
+        to_address(bytes) * (2u * PARAM(A_KV_HEADS)) * PARAM(P_TOKENS) > PARAM(A_PREFETCH_ROOM))
+        return;
+    if (index < PARAM(A_KV_HEADS)) {
+        PREFETCH(SLOT_KEYS, CACHED_HEAD(at, A_KEY_STRIDE, index), bytes);
+        PREFETCH(SLOT_VALUES, CACHED_HEAD(at, A_VALUE_STRIDE, index), bytes);
+    }
+    prefetch_upcoming(cx);
+}
+#endif
+
 FN void run(context cx)
 {
     uint pairs = PARAM(P_COLS) / 2u;
@@ -85,6 +104,10 @@ FN void run(context cx)
     uint band = small_quotient(item, pairs);
     uint first = band * PARAM(A_ITEM_HEADS);
 
+#ifdef PREFETCH
+    if (THREAD_ID == 0u)
+        prefetch_next(cx, token, item / THREADS);
+#endif
     await_inputs();
     release_successor();
 

@@ -24,6 +24,7 @@ FN void run(context cx)
     uint index = item / BLOCK_PARTS - token * PARAM(P_BLOCKS);
 
     release_successor(); /* the product may as well start on its weights */
+    prefetch_gain(cx);
     prefetch_weights(cx);
     await_inputs();
     if (token < PARAM(P_TOKENS)) {

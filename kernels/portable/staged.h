@@ -60,6 +60,16 @@ FN void stage_part(context cx, uint token, uint first, real values[PART_COLS], r
     }
 }
 
+/* In a real step the gain comes from memory, and a whole launch would wait for it. */
+FN void prefetch_gain(context cx)
+{
+#ifdef PREFETCH
+    if (GROUP_ID == 0u && THREAD_ID == 0u && PARAM(P_GAIN_TYPE) != ELEMENT_NONE &&
+        has_flag(cx, FLAG_X_ALIGNED))
+        PREFETCH(SLOT_GAIN, 0u, PARAM(P_COLS) * ELEMENT_BYTES(PARAM(P_GAIN_TYPE)) / 16u * 16u);
+#endif
+}
+
 /* Some tokens that a work-group stages into shared memory, a part to each item. */
 STRUCT(staging)
 {

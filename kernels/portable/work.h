@@ -2,8 +2,8 @@
 
 #define LANES (THREADS / SLICES)
 
-#define STAGED_TOKENS                                                                              \
-    (FUSED != 0u ? PARAM(P_GROUP_TOKENS) : TOKENS) /* of a block in shared memory */
+/* That a block has room for in shared memory. */
+#define STAGED_TOKENS (FUSED != 0u ? PARAM(P_GROUP_TOKENS) : TOKENS)
 
 /* A block's sums in shared memory are each token's sum of x squared, then the product's. */
 #define SQUARES_QUADS DIVIDE_UP(TOKENS, 4u)
@@ -30,8 +30,9 @@ FN work find_work(context cx)
 
     w.first_token = 0u;
     if (PARAM(P_TOKENS) > pitch) {
-        uint token_groups = small_quotient(PARAM(P_TOKENS) + pitch - 1u, pitch);
-        row_group = GROUP_ID / token_groups;
+        uint token_groups = PARAM(P_TOKEN_GROUPS);
+        row_group =
+            GROUP_ID < 1u << 19u ? small_quotient(GROUP_ID, token_groups) : GROUP_ID / token_groups;
         w.first_token = (GROUP_ID - row_group * token_groups) * pitch;
     }
     w.lane = THREAD_ID % LANES;

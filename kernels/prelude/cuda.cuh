@@ -9,6 +9,8 @@ typedef unsigned long long address;
 
 struct launch_args {
     char *slots[SLOT_COUNT];
+    char *upcoming;
+    uint upcoming_bytes;
     uint params[P_COUNT];
 };
 
@@ -134,14 +136,38 @@ FN void await_predecessor()
 #endif
 }
 
+/* Acquiring empties the L1 cache as a fence does, without the fence's wait for other loads. */
+FN void drop_cached(const char *any)
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("{ .reg .u32 unused; ld.acquire.gpu.global.u32 unused, [%0]; }" ::"l"(any)
+                 : "memory");
+#endif
+}
+
 /* A kernel beside its predecessor starts when their inputs are complete, and needs only to drop
  * what its cache holds of them. It waits at its end, for the sake of its successor. */
 #define IS_BESIDE (LAUNCH_PARAM(P_FLAGS) & FLAG_BESIDE)
-#define await_inputs() (IS_BESIDE ? __threadfence() : await_predecessor())
+#define await_inputs() (IS_BESIDE ? drop_cached(BYTES_AT(SLOT_STAGED, 0u)) : await_predecessor())
 
 #if __CUDA_ARCH__ >= 900
-#define PREFETCH(slot, at, bytes)                                                                  \
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(BYTES_AT(slot, at)), "r"(bytes))
+/* Brings whole quads to the L2 cache. That reads nothing, so it may come before await_inputs(). */
+FN void prefetch(const char *start, uint bytes)
+{
+    if (bytes != 0u)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+}
+#define PREFETCH(slot, at, bytes) prefetch(BYTES_AT(slot, at), bytes)
+
+/* A word that may be out of date, and so only a hint. It stays out of the L1 cache. */
+#define PEEK32(slot, at) __ldcg((const uint *)BYTES_AT(slot, at))
+
+/* One thread calls this for its block's share. */
+FN void prefetch_upcoming(context cx)
+{
+    uint share = cx->args->upcoming_bytes / gridDim.x / 128u * 128u;
+    prefetch(cx->args->upcoming + blockIdx.x * share, share);
+}
 #endif
 
 #include "prelude/scalar.h"

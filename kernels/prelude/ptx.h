@@ -46,14 +46,22 @@ FN code_matrix load_code_matrix(context cx, uint at, uint stride)
     return codes;
 }
 
-FN quad multiply_matrices(weight_matrix weights, code_matrix codes, word start)
+#define MULTIPLY_BYTES(weight_type)                                                                \
+    __asm__("mma.sync.aligned.m16n8k32.row.col.s32." weight_type ".s8.s32 {%0, %1, %2, %3}, "      \
+            "{%4, %5, %6, %7}, {%8, %9}, {%10, %10, %10, %10};"                                    \
+            : "=r"(x), "=r"(y), "=r"(z), "=r"(w)                                                   \
+            : "r"(weights.x), "r"(weights.y), "r"(weights.z), "r"(weights.w), "r"(codes.x),        \
+              "r"(codes.y), "r"(start))
+
+FN quad multiply_bytes(weight_matrix weights, bool are_signed, code_matrix codes, word start)
 {
     word x, y, z, w;
-    __asm__("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-            "{%8, %9}, {%10, %10, %10, %10};"
-            : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
-            : "r"(weights.x), "r"(weights.y), "r"(weights.z), "r"(weights.w), "r"(codes.x),
-              "r"(codes.y), "r"(start));
+
+    if (are_signed)
+        MULTIPLY_BYTES("s8");
+    else
+        MULTIPLY_BYTES("u8");
     return make_quad(x, y, z, w);
 }
+#define multiply_matrices(weights, codes, start) multiply_bytes(weights, true, codes, start)
 #endif

@@ -1,7 +1,6 @@
 /* 32 words of E2M1 nibbles, in Q4_0's order. Doubled, their values are integers. */
 #include "formats/parts/nibbles.h"
 #define QUANT_BITS 5u
-
 #define QUANT_BIAS 16u
 #define SCALE_COLS 32u
 #define HAS_OFFSET 0
