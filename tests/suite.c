@@ -3,6 +3,7 @@
  * Runs the case table and every other test on each variant of each device. QUADRIGA_REQUIRE lists
  * backends whose absence is a failure instead of a skip. */
 #include "suite.h"
+#include "missing.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -107,17 +108,6 @@ static void run_case(void **state)
     trial_free(&t);
 }
 
-static void report_missing(void **state)
-{
-    const qg_device_info *info = *state;
-    const char *required = getenv("QUADRIGA_REQUIRE");
-
-    print_message("%s: %s\n", info->name, info->unavailable);
-    if (required && strstr(required, info->backend))
-        fail_msg("QUADRIGA_REQUIRE names %s", info->backend);
-    skip();
-}
-
 static void add_unit(char *name, CMUnitTestFunction run, const void *state)
 {
     if (unit_count == MOST_TESTS)
@@ -172,9 +162,9 @@ static void open_all_targets(const qg_device_list *devices)
 
 int main(int argc, char **argv)
 {
-    const test *const tables[] = {reference_tests, gguf_tests,     api_tests,
-                                  weights_tests,   contract_tests, hazard_tests,
-                                  quantize_tests,  step_tests,     native_tests};
+    const test *const tables[] = {reference_tests, gguf_tests,   api_tests,      weights_tests,
+                                  contract_tests,  hazard_tests, quantize_tests, step_tests,
+                                  plan_tests,      native_tests};
     qg_device_list *devices = NULL;
     case_list cases = {0};
 

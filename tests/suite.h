@@ -41,7 +41,7 @@ typedef struct test {
 
 /* Each ends with a zeroed row. */
 extern const test contract_tests[], hazard_tests[], api_tests[], weights_tests[], native_tests[],
-    gguf_tests[], reference_tests[], quantize_tests[], step_tests[];
+    gguf_tests[], reference_tests[], quantize_tests[], step_tests[], plan_tests[];
 
 #define assert_ok(call) check_status(call, QG_OK, "", __FILE__, __LINE__)
 /* The message must hold `words`. */

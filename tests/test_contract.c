@@ -81,6 +81,27 @@ static void every_path_is_batch_invariant(void **state)
     }
 }
 
+/* On a GPU, these rows take single tokens through dot products and batches through matrices. */
+static void every_format_is_batch_invariant(void **state)
+{
+    static const projection_settings formats[] = {
+        {{QG_Q5_K}}, {{QG_Q4_0}},
+        {{QG_Q5_0}}, {{QG_Q5_1}},
+        {{QG_Q8_0}}, {{QG_MXFP4}},
+        {{QG_INT4}}, {{QG_INT4}, .options = {.group_size = 128, .zeros = true}},
+    };
+    const target *on = *state;
+
+    for (size_t i = 0; i < COUNT(formats); i++) {
+        projection_settings s = formats[i];
+        s.rows = on->info->emulated ? 20 : 14001;
+        s.cols = 1280;
+        s.batch = on->info->emulated ? 3 : 40;
+        s.most_samples = 64;
+        assert_batch_invariant(on, &s, (size_t[]){32, 0});
+    }
+}
+
 static void bits_do_not_depend_on_the_threads(void **state)
 {
     const target *on = *state;
@@ -220,6 +241,7 @@ static void random_shapes_match_the_reference(void **state)
 const test contract_tests[] = {
     TEST(bits_do_not_depend_on_the_batch, EACH_VARIANT),
     TEST(every_path_is_batch_invariant, EACH_VARIANT),
+    TEST(every_format_is_batch_invariant, EACH_DEVICE),
     TEST(bits_do_not_depend_on_the_threads, EACH_VARIANT, "cpu"),
     TEST(a_wild_token_is_right_or_not_finite, EACH_VARIANT),
     TEST(an_f16_output_overflows_to_infinity, EACH_VARIANT),

@@ -125,6 +125,39 @@ static void one_program_serves_every_token(void **state)
     qg_program_free(step);
 }
 
+/* The cache is made small, so that RoPE prefetches the end of the weights where a device can. */
+static void looking_ahead_changes_no_result(void **state)
+{
+    const attention_settings rope = {4, 2, 32, 2, 70, .decoded = 2, {9, 3}, .rotation = {32}};
+    const projection_settings product = {
+        {QG_Q4_K}, .rows = 1001, .cols = 1024, .batch = 2, .norm = true};
+    qg_device *device = NULL;
+    qg_program *program = NULL;
+    placement placed[2];
+    trial trials[2];
+
+    assert_ok(qg_device_open(&(qg_device_params){((target *)*state)->name}, &device));
+    device->described.traits.cache_bytes = 1 << 20;
+    make_rope(&rope, SEED, &trials[0]);
+    make_projection(&product, SEED, &trials[1]);
+    for (size_t i = 0; i < 2; i++)
+        assert_ok(trial_place(&trials[i], device, &placed[i]));
+    assert_ok(qg_program_begin(qg_device_queue(device)));
+    for (size_t i = 0; i < 2; i++)
+        assert_ok(trials[i].enqueue(&trials[i], &placed[i], qg_device_queue(device)));
+    assert_ok(qg_program_end(qg_device_queue(device), &program));
+    assert_ok(qg_program_run(program));
+    for (size_t i = 0; i < 2; i++) {
+        outcome result = {0};
+        assert_ok(trial_collect(&trials[i], &placed[i], &result));
+        assert_verdict(trial_judge(&trials[i], &result), "in a program");
+        outcome_free(&result);
+        trial_unload(&placed[i]);
+        trial_free(&trials[i]);
+    }
+    qg_device_close(device);
+}
+
 static void a_place_outside_the_cache_gives_nan(void **state)
 {
     const target *on = *state;
@@ -202,6 +235,7 @@ const test step_tests[] = {
     TEST(attention_is_batch_invariant, EACH_VARIANT),
     TEST(norms_and_draws_are_batch_invariant, EACH_VARIANT),
     TEST(one_program_serves_every_token, EACH_DEVICE),
+    TEST(looking_ahead_changes_no_result, EACH_DEVICE),
     TEST(a_place_outside_the_cache_gives_nan, EACH_DEVICE),
     TEST(a_cache_may_outgrow_a_binding, EACH_DEVICE, "vulkan"),
     TEST(a_cache_may_outgrow_a_binding, EACH_DEVICE, "opencl"),

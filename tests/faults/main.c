@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../missing.h"
 #include "faults.h"
 
 #define MOST_DEVICES 32u
@@ -63,17 +64,6 @@ int finish_task(pid_t process)
 
     assert_int_equal(waitpid(process, &status, 0), process);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
-
-static void report_missing(void **state)
-{
-    const qg_device_info *info = *state;
-    const char *required = getenv("QUADRIGA_REQUIRE");
-
-    print_message("%s: %s\n", info->name, info->unavailable);
-    if (required && strstr(required, info->backend))
-        fail_msg("QUADRIGA_REQUIRE names %s", info->backend);
-    skip();
 }
 
 static int stop_watching(void **state)
