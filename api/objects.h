@@ -106,8 +106,7 @@ typedef struct qg_step {
     qg_launch launch;
     bool streams_weights;    /* all of SLOT_WEIGHTS */
     bool leaves_memory_idle; /* until the next step that streams */
-    uint32_t prefetch_bytes; /* of each row of a product's tiles, that its stage should bring to the
-                                    cache */
+    uint32_t prefetch_bytes; /* of each row of a product's tiles, for its stage to prefetch */
 } qg_step;
 
 /* Prefetched bytes that stay in the cache until their use. */

@@ -15,12 +15,17 @@
 #define MOST_LONE_FUSED_BLOCKS 64u /* where it has a unit to itself */
 #define MOST_NORMED_BLOCKS 8u      /* of a row; in a real step, the gain comes from memory */
 
-/* Slices grow until the device is full, and then a round takes as many blocks as it has room for.
- */
-static geometry spread(const qg_product_shape *shape, geometry g, uint32_t most_depth)
+static geometry fit_tokens(const qg_product_shape *shape, geometry g)
 {
     while (!fits(shape, g) && g.tokens > 1)
         g.tokens /= 2;
+    return g;
+}
+
+/* Slices grow until the device is full, and then a round takes as many blocks as fit. */
+static geometry spread(const qg_product_shape *shape, geometry g, uint32_t most_depth)
+{
+    g = fit_tokens(shape, g);
     while (g.slices < QG_MIN(shape->blocks, MOST_SLICES) &&
            (g.slices < 2 ||
             count_groups(shape, g) * g.threads < (uint64_t)shape->traits->units * UNIT_THREADS)) {
@@ -56,10 +61,10 @@ static geometry choose_fused(const qg_product_shape *shape, geometry g)
 
     bool hides_staging =
         unit_groups(shape, g) == 1 && (shape->tokens <= 2 || g.slices >= shape->blocks);
-    g.is_fused = true;
-    g.is_fused =
-        fits(shape, g) && staged <= (hides_staging ? MOST_LONE_FUSED_BLOCKS : MOST_FUSED_BLOCKS);
-    return g;
+    uint32_t most_staged = hides_staging ? MOST_LONE_FUSED_BLOCKS : MOST_FUSED_BLOCKS;
+    geometry fused = g;
+    fused.is_fused = true;
+    return staged <= most_staged && fits(shape, fused) ? fused : g;
 }
 
 static geometry choose_float(const qg_product_shape *shape, uint32_t threads)
@@ -95,9 +100,7 @@ static geometry choose_emulated(const qg_product_shape *shape, uint32_t threads)
                   .tokens = shape->is_q8 ? 2 : 4,
                   .is_ahead = shape->is_q8};
 
-    while (!fits(shape, g) && g.tokens > 1)
-        g.tokens /= 2;
-    return g;
+    return fit_tokens(shape, g);
 }
 
 static void apply(const qg_product_shape *shape, geometry g, qg_step *step)

@@ -40,10 +40,8 @@ embed_files(qg_kernel_sources ${kernels} "" ${gpu_files})
 # A module for each set of features that matters to the kernel: 1 is QG_HAS_DOT, 2 QG_HAS_SHUFFLE
 # and 8 QG_HAS_TENSOR.
 function(add_shader kernel decoder)
-  set(body portable/${kernel}.h)
   set(feature_sets 0 3)
   if(kernel MATCHES "_matri")
-    
     set(feature_sets 11)
   elseif(kernel MATCHES "^stage|q8_1")
     set(feature_sets 0 2 3)
@@ -55,7 +53,7 @@ function(add_shader kernel decoder)
   file(CONFIGURE OUTPUT ${wrapper} CONTENT "#version 450
 #extension GL_GOOGLE_include_directive : require
 #include \"prelude/vulkan.glsl\"
-#include \"${body}\"
+#include \"portable/${kernel}.h\"
 ")
   foreach(features ${feature_sets})
     math(EXPR has_dot "${features} % 2")

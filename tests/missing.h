@@ -1,4 +1,4 @@
-/* The test that stands in for an unavailable backend, in the suite and in the fault tests.  */
+/* The test that stands in for an unavailable backend, in the suite and in the fault tests. */
 #ifndef TESTS_MISSING_H
 #define TESTS_MISSING_H
 #include <setjmp.h>

@@ -194,7 +194,6 @@ static __attribute__((noinline)) void compute_scales(const qg_cpu_args *args, ch
     }
     /* UE8M0's blocks are the shortest, so its scales matter most. */
     if (MODE_SCALE_TYPE(mode) == SCALE_UE8M0)
-
         derive_scales(c, largest, MODE_VALUE(mode), SCALE_UE8M0, target, stride);
     else
         derive_scales(c, largest, MODE_VALUE(mode), MODE_SCALE_TYPE(mode), target, stride);

@@ -94,7 +94,6 @@ static qg_status time_case(bench *b, const test_case *c, size_t index, size_t co
         c->make(c->settings, b->options->seed, &b->trial);
         if (i == 0)
             status = chain_open(&b->trial, b->device, &b->chain);
-
         if (status == QG_OK)
             status = time_batch(b, c, i == 0);
         trial_free(&b->trial);
