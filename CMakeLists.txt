@@ -1,6 +1,12 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(quadriga VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "LLM decode kernels for CUDA, OpenCL, Vulkan and the CPU")
+
+if(NOT (CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 16)
+   AND NOT (CMAKE_C_COMPILER_ID STREQUAL "Clang" AND CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 22))
+  message(FATAL_ERROR "Quadriga needs GCC 16 or Clang 22, and ${CMAKE_C_COMPILER} is "
+                      "${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}. Name another in CC.")
+endif()
 
 option(QUADRIGA_TOOLS "Build the quadriga command (needs Jansson, PCRE2 and utf8proc)" ${PROJECT_IS_TOP_LEVEL})
 option(QUADRIGA_TESTS "Build the test suite (needs CMocka)" ${PROJECT_IS_TOP_LEVEL})
@@ -12,7 +18,8 @@ set(QUADRIGA_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
-set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)

@@ -28,7 +28,7 @@ static qg_status make_buffer(qg_device *device, void *native, size_t bytes, qg_b
     }
     qg_adopt(device, &buffer->object, destroy_buffer);
     buffer->memory.bytes = bytes;
-    buffer->is_wrapped = native != NULL;
+    buffer->is_wrapped = native != nullptr;
     *made = buffer;
     return QG_OK;
 }
@@ -37,7 +37,7 @@ qg_status qg_buffer_create(qg_device *device, size_t bytes, qg_buffer **buffer)
 {
     QG_REQUIRE(device);
     QG_REQUIRE(buffer);
-    return make_buffer(device, NULL, bytes, buffer);
+    return make_buffer(device, nullptr, bytes, buffer);
 }
 
 qg_status qg_buffer_wrap(qg_device *device, void *native, size_t bytes, qg_buffer **buffer)
@@ -47,14 +47,14 @@ qg_status qg_buffer_wrap(qg_device *device, void *native, size_t bytes, qg_buffe
     if (!device->backend->wrap)
         return QG_FAIL(QG_UNSUPPORTED, "%s cannot use the caller's memory", device->described.name);
     if (bytes == 0) /* an empty array's pointer may be anything */
-        return make_buffer(device, NULL, 0, buffer);
+        return make_buffer(device, nullptr, 0, buffer);
     QG_REQUIRE(native);
     return make_buffer(device, native, bytes, buffer);
 }
 
 void *qg_buffer_native(const qg_buffer *buffer)
 {
-    return buffer && buffer->object.device->backend->wrap ? buffer->memory.handle : NULL;
+    return buffer && buffer->object.device->backend->wrap ? buffer->memory.handle : nullptr;
 }
 
 void qg_buffer_free(qg_buffer *buffer)
@@ -140,7 +140,7 @@ qg_status qg_scan(qg_queue *queue, qg_buffer *buffer, size_t offset, size_t byte
     qg_status status = check_quads(queue, "buffer", buffer, offset, bytes, &source);
 
     return qg_conclude(queue, "scan",
-                       status == QG_OK ? emit_scan(queue, &source, &(qg_region){0}) : status);
+                       status == QG_OK ? emit_scan(queue, &source, &(qg_region){}) : status);
 }
 
 static qg_status copy(qg_queue *queue, qg_view target, qg_view source, size_t bytes)

@@ -124,7 +124,7 @@ static qg_status check_blocks(const qg_convert_params *p, conversion *c)
     const char *name = c->is_encoding ? "y" : "x";
     qg_view view = c->is_encoding ? p->y : p->x;
 
-    if ((c->type == QG_INT4) != (p->scales.buffer != NULL) ||
+    if ((c->type == QG_INT4) != (p->scales.buffer != nullptr) ||
         (p->scales.buffer && p->scales.type != QG_F16))
         return QG_FAIL(QG_INVALID, "scales must be F16, and given exactly for int4");
     if (c->is_encoding && (c->type == QG_Q8_1 || c->type == QG_Q8_1_TAIL))

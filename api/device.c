@@ -95,7 +95,7 @@ static qg_status pick_variant(qg_device *device, const char *name)
 {
     char known[128] = "";
 
-    device->variant = NULL;
+    device->variant = nullptr;
     while ((device->variant = qg_next_variant(device->backend, device->traits, device->variant))) {
         if (!name || strcmp(device->variant->name, name) == 0)
             return QG_OK;
@@ -117,19 +117,19 @@ static qg_status parse_name(const char *name, qg_described *described, const cha
     }
     size_t digits = *rest == ':' ? strspn(rest + 1, "0123456789") : 0;
     if (digits > 0 && digits < 6) {
-        described->index = (uint32_t)strtoul(rest + 1, NULL, 10);
+        described->index = (uint32_t)strtoul(rest + 1, nullptr, 10);
         rest += 1 + digits;
     }
     if (!described->backend || (*rest && *rest != '/'))
         return QG_FAIL(QG_INVALID, "a device's name is auto, cpu, cuda:N, vulkan:N or opencl:N");
-    *variant = *rest ? rest + 1 : NULL;
+    *variant = *rest ? rest + 1 : nullptr;
     return QG_OK;
 }
 
 static qg_status connect(qg_device *device, const qg_device_params *params)
 {
     qg_described *described = &device->described;
-    const char *variant = NULL;
+    const char *variant = nullptr;
     uint32_t count = 0;
 
     QG_TRY(parse_name(params->name, described, &variant));
@@ -171,7 +171,7 @@ static qg_status open_named(const qg_device_params *params, qg_device **opened)
 
 static qg_status open_best(qg_device_params params, qg_device **device)
 {
-    qg_device_list *list = NULL;
+    qg_device_list *list = nullptr;
     qg_status status = QG_UNAVAILABLE;
 
     if (params.context)
@@ -193,10 +193,10 @@ static qg_status open_best(qg_device_params params, qg_device **device)
 
 qg_status qg_device_open_sized(const qg_device_params *params, size_t size, qg_device **device)
 {
-    qg_device_params taken = {0};
+    qg_device_params taken = {};
 
     QG_REQUIRE(device);
-    *device = NULL;
+    *device = nullptr;
     if (params)
         QG_TRY(qg_take_params(&taken, sizeof taken, params, size));
     if (!taken.name || strcmp(taken.name, "auto") == 0)
@@ -206,5 +206,5 @@ qg_status qg_device_open_sized(const qg_device_params *params, size_t size, qg_d
 
 const qg_device_info *qg_device_describe(const qg_device *device)
 {
-    return device ? &device->described.info : NULL;
+    return device ? &device->described.info : nullptr;
 }

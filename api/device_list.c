@@ -33,7 +33,7 @@ void qg_fill_description(qg_described *described)
             described->features[count++] = feature_names[bit];
     }
     count = 0;
-    for (const qg_variant *variant = NULL;
+    for (const qg_variant *variant = nullptr;
          is_available && (variant = qg_next_variant(described->backend, traits, variant));)
         described->variants[count++] = variant->name;
     if (!described->name[0])
@@ -41,7 +41,7 @@ void qg_fill_description(qg_described *described)
     described->info = (qg_device_info){
         .name = described->name,
         .backend = described->backend->name,
-        .unavailable = is_available ? NULL : described->reason,
+        .unavailable = is_available ? nullptr : described->reason,
         .description = traits->description,
         .features = described->features,
         .variants = described->variants,
@@ -98,7 +98,7 @@ static qg_status list_backend(qg_device_list **list, const qg_backend *backend)
 qg_status qg_device_list_create(qg_device_list **list)
 {
     QG_REQUIRE(list);
-    *list = NULL;
+    *list = nullptr;
 
     qg_device_list *made = calloc(1, sizeof *made);
     qg_status status = made ? QG_OK : QG_OUT_OF_HOST_MEMORY();
@@ -117,7 +117,7 @@ qg_status qg_device_list_create(qg_device_list **list)
 
 const qg_device_info *qg_device_list_get(const qg_device_list *list, size_t index)
 {
-    return list && index < list->count ? &list->devices[index].info : NULL;
+    return list && index < list->count ? &list->devices[index].info : nullptr;
 }
 
 void qg_device_list_free(qg_device_list *list)

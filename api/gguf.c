@@ -2,6 +2,7 @@
  */
 #include "quadriga/gguf.h"
 
+#include <stdckdint.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -106,7 +107,7 @@ static qg_status take_number(cursor *c, qg_gguf_kind kind, double *number)
         uint64_t whole;
         float f32;
         double f64;
-    } value = {0};
+    } value = {};
     unsigned spare_bits = 64 - 8 * kind_bytes[kind];
 
     QG_TRY(take(c, &value, kind_bytes[kind]));
@@ -139,7 +140,7 @@ static qg_status take_value(cursor *c, qg_gguf_kind kind, unsigned depth, qg_ggu
         if (is_sized)
             c->at += value->count * kind_bytes[value->element_kind];
         for (size_t i = 0; i < value->count && !is_sized; i++)
-            QG_TRY(take_value(c, value->element_kind, depth + 1, &(qg_gguf_value){0}));
+            QG_TRY(take_value(c, value->element_kind, depth + 1, &(qg_gguf_value){}));
     } else {
         QG_TRY(take_number(c, kind, &value->number));
     }
@@ -183,8 +184,7 @@ static qg_status take_tensor(cursor *c, void *item)
         tensor->dims[axis] = 1;
         if (axis < tensor->rank)
             QG_TRY(TAKE(c, tensor->dims[axis]));
-        if (__builtin_mul_overflow(extent, QG_MAX(tensor->dims[axis], 1), &extent) ||
-            extent > SIZE_MAX / 16)
+        if (ckd_mul(&extent, extent, QG_MAX(tensor->dims[axis], 1)) || extent > SIZE_MAX / 16)
             return DAMAGED("its dimensions overflow");
         tensor->rows *= axis ? tensor->dims[axis] : 1;
     }
@@ -209,7 +209,7 @@ static qg_status place_tensor(const qg_gguf *file, size_t data_at, qg_gguf_tenso
     tensor->bytes = tensor->rows * qg_row_bytes(tensor->type, tensor->dims[0]);
     if (offset > room || tensor->bytes > room - offset)
         return DAMAGED("its data runs past the end of the file, which may have been cut short");
-    tensor->data = block ? file->data + (file->bytes - room) + offset : NULL;
+    tensor->data = block ? file->data + (file->bytes - room) + offset : nullptr;
     return QG_OK;
 }
 
@@ -220,16 +220,16 @@ static int compare_names(const void *a, const void *b)
 
 static void *item_at(const table *t, size_t index)
 {
-    return index < t->count ? t->items + index * t->item_bytes : NULL;
+    return index < t->count ? t->items + index * t->item_bytes : nullptr;
 }
 
 static void *find_item(const table *t, const char *name)
 {
     const char **key = &name;
     const char ***found =
-        name ? bsearch(&key, t->by_name, t->count, sizeof *t->by_name, compare_names) : NULL;
+        name ? bsearch(&key, t->by_name, t->count, sizeof *t->by_name, compare_names) : nullptr;
 
-    return found ? *found : NULL;
+    return found ? *found : nullptr;
 }
 
 static qg_status take_table(cursor *c, const char *what, qg_status (*take_item)(cursor *, void *),
@@ -327,7 +327,7 @@ qg_status qg_gguf_parse(const void *data, size_t bytes, qg_gguf **file)
     qg_status status = parse(*file);
     if (status != QG_OK) {
         qg_gguf_close(*file);
-        *file = NULL;
+        *file = nullptr;
     }
     return status;
 }
@@ -341,7 +341,7 @@ static qg_status map_file(int descriptor, qg_gguf **file)
     if (!S_ISREG(about.st_mode) || about.st_size == 0)
         return DAMAGED(S_ISREG(about.st_mode) ? "the file is empty" : "not a regular file");
 
-    void *data = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    void *data = mmap(nullptr, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
         return QG_FAIL(errno == ENOMEM ? QG_NO_MEMORY : QG_BAD_FILE, "cannot be mapped: %m");
     qg_status status = qg_gguf_parse(data, (size_t)about.st_size, file);
@@ -357,7 +357,7 @@ qg_status qg_gguf_open(const char *path, qg_gguf **file)
     if (!path || !file)
         return QG_FAIL(QG_INVALID, "path and file are required");
 
-    *file = NULL;
+    *file = nullptr;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not block */
     qg_status status = map_file(descriptor, file);
     if (descriptor >= 0)
@@ -378,23 +378,23 @@ void qg_gguf_close(qg_gguf *file)
 
 const qg_gguf_tensor *qg_gguf_tensor_at(const qg_gguf *file, size_t index)
 {
-    return file ? item_at(&file->tensors, index) : NULL;
+    return file ? item_at(&file->tensors, index) : nullptr;
 }
 
 const qg_gguf_tensor *qg_gguf_find_tensor(const qg_gguf *file, const char *name)
 {
-    return file ? find_item(&file->tensors, name) : NULL;
+    return file ? find_item(&file->tensors, name) : nullptr;
 }
 
 const qg_gguf_entry *qg_gguf_entry_at(const qg_gguf *file, size_t index)
 {
-    return file ? item_at(&file->entries, index) : NULL;
+    return file ? item_at(&file->entries, index) : nullptr;
 }
 
 const qg_gguf_value *qg_gguf_find_value(const qg_gguf *file, const char *key)
 {
-    const qg_gguf_entry *entry = file ? find_item(&file->entries, key) : NULL;
-    return entry ? &entry->value : NULL;
+    const qg_gguf_entry *entry = file ? find_item(&file->entries, key) : nullptr;
+    return entry ? &entry->value : nullptr;
 }
 
 size_t qg_gguf_alignment(const qg_gguf *file)

@@ -74,7 +74,7 @@ static qg_status project(qg_queue *queue, const qg_matmul_params *entries, size_
                          const qg_projection *gated)
 {
     const qg_device *device = queue->object.device;
-    qg_projection projections[QG_MAX_GROUP] = {0};
+    qg_projection projections[QG_MAX_GROUP] = {};
     qg_projection_input input;
 
     for (size_t i = 0; i < count; i++) {
@@ -112,7 +112,7 @@ static qg_status matmul(qg_queue *queue, const qg_matmul_params *params, size_t 
     for (size_t i = 0; i < count; i++)
         QG_TRY(
             qg_take_params(&entries[i], sizeof entries[i], (const char *)params + i * size, size));
-    return project(queue, entries, count, NULL);
+    return project(queue, entries, count, nullptr);
 }
 
 qg_status qg_matmul_sized(qg_queue *queue, const qg_matmul_params *params, size_t size,

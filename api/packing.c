@@ -103,12 +103,12 @@ const qg_format *qg_find_format(qg_type type)
         if (row->type == type)
             return row;
     }
-    return NULL;
+    return nullptr;
 }
 
 bool qg_type_is_weights(qg_type type)
 {
-    return qg_find_format(type) != NULL;
+    return qg_find_format(type) != nullptr;
 }
 
 void qg_add_scales(qg_format *format, uint32_t type, uint32_t group_bytes, size_t common)

@@ -94,7 +94,7 @@ qg_status qg_inspect_int4(qg_public_matrix *matrix)
     if (!is_regular)
         QG_TRY(map_irregular(matrix, &common));
     qg_add_scales(&matrix->format, SCALE_F16, params->zeros ? 4 : 2, common);
-    matrix->format.has_offsets = params->zeros != NULL;
+    matrix->format.has_offsets = params->zeros != nullptr;
     if (params->zeros)
         matrix->format.decoder = "int4_zero";
     else if (SCALING_GROUPS(matrix->format.scaling) == SUBS) /* the same words, decoded sooner */
@@ -106,7 +106,7 @@ static void move_nibbles(const qg_public_matrix *matrix, const qg_tile *tile, si
 {
     const qg_weights_params *params = &matrix->params;
     uint32_t *packed = tile->words + word;
-    uint32_t values[QG_MOST_TILE_ROWS] = {0};
+    uint32_t values[QG_MOST_TILE_ROWS] = {};
     size_t rows = tile->rows;
 
     for (size_t row = 0; row < rows; row++)

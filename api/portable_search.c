@@ -152,7 +152,7 @@ geometry qg_search_geometry(const qg_product_shape *shape, uint32_t threads, boo
         shape->rows,     shape->blocks,       shape->tokens,       shape->format->block_words,
         shape->is_gated, shape->may_fuse,     may_use_matrices,    traits->features,
         traits->units,   traits->max_threads, traits->shared_bytes};
-    static _Thread_local struct {
+    static thread_local struct {
         uint32_t key[QG_COUNT(key)];
         geometry geometry;
     } remembered[REMEMBERED];

@@ -22,7 +22,7 @@ static void destroy_program(qg_object *object)
     qg_device *device = object->device;
 
     if (program->queue && program->queue->recording == program)
-        program->queue->recording = NULL;
+        program->queue->recording = nullptr;
     if (program->recording) {
         if (program->queue)
             device->backend->finish(device->state, program->queue->stream);
@@ -37,7 +37,7 @@ static void lose_memory(qg_object *object, const qg_memory *memory)
     bool is_used = program->queue && memory == &program->queue->scratch;
 
     if (is_used)
-        program->queue = NULL;
+        program->queue = nullptr;
     for (size_t i = 0; i < program->count * SLOT_COUNT && !is_used && !program->fault[0]; i++)
         is_used = program->launches[i / SLOT_COUNT].slots[i % SLOT_COUNT].memory == memory;
     if (is_used)
@@ -117,11 +117,11 @@ qg_status qg_program_end(qg_queue *queue, qg_program **program)
     qg_device *device = queue->object.device;
     qg_program *made = queue->recording;
     qg_status status = check_sound(made);
-    queue->recording = NULL;
+    queue->recording = nullptr;
     if (status == QG_OK && made->count && device->backend->record)
         status =
             device->backend->record(device->state, made->launches, made->count, &made->recording);
-    *program = status == QG_OK ? made : NULL;
+    *program = status == QG_OK ? made : nullptr;
     if (status != QG_OK)
         qg_program_free(made);
     return status;

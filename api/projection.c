@@ -189,8 +189,8 @@ static qg_status emit_shard(chunk *c, const qg_projection *projection, size_t fi
         .layout = weights->layout,
         .staged_bytes = kernels->staged_bytes,
         .is_q8 = is_q8(c->input, weights),
-        .is_gated = projection->up != NULL,
-        .has_norm = c->input->gain.memory != NULL,
+        .is_gated = projection->up != nullptr,
+        .has_norm = c->input->gain.memory != nullptr,
         .is_beside = c->follows_product,
         .has_neighbour = !c->is_last,
         .may_fuse = !c->staged_for && !weights->matrix.columns,
@@ -270,7 +270,7 @@ qg_status qg_emit_projections(qg_queue *queue, const qg_projection_input *input,
 
     for (c.first = 0; c.first < input->batch; c.first += tokens) {
         c.tokens = (uint32_t)QG_MIN(tokens, input->batch - c.first);
-        c.staged_for = NULL;
+        c.staged_for = nullptr;
         c.follows_product = false;
         for (size_t i = 0; i < count; i++) {
             c.is_last = i + 1 == count;

@@ -1,4 +1,5 @@
 /* Validation of the symmetric quantizer's calls. */
+#include <stdckdint.h>
 #include <string.h>
 
 #include "symmetric.h"
@@ -28,7 +29,7 @@ static qg_status check_tensor(qg_symmetric *call, size_t index, const qg_tensor 
     static const size_t unset[QG_MAX_RANK];
     const qg_device *device = call->queue->object.device;
     qg_operand *operand = &call->operands[index];
-    size_t strides[QG_MAX_RANK] = {0};
+    size_t strides[QG_MAX_RANK] = {};
     bool is_contiguous = memcmp(tensor->strides, unset, call->rank * sizeof(size_t)) == 0;
     bool is_empty = false;
 
@@ -51,8 +52,7 @@ static qg_status check_tensor(qg_symmetric *call, size_t index, const qg_tensor 
         if (strides[axis] % operand->bytes != 0)
             return QG_FAIL(QG_INVALID, "%s needs strides that are multiples of %zu", names[index],
                            operand->bytes);
-        if (__builtin_mul_overflow(shape[axis] - 1, strides[axis], &span) ||
-            __builtin_add_overflow(bytes, span, &bytes))
+        if (ckd_mul(&span, shape[axis] - 1, strides[axis]) || ckd_add(&bytes, bytes, span))
             return QG_FAIL(QG_INVALID, "%s has strides that overflow", names[index]);
         call->axes[axis].strides[index] = strides[axis];
     }
@@ -69,7 +69,7 @@ static qg_status check_call(qg_queue *queue, const qg_quantize_params *p, bool i
                             qg_symmetric *call)
 {
     const qg_tensor *tensors[QG_OPERANDS] = {&p->values, &p->codes, &p->scales, &p->given_scales};
-    qg_region extents[QG_OPERANDS] = {0};
+    qg_region extents[QG_OPERANDS] = {};
     qg_scheme_layout layout;
 
     QG_TRY(qg_scheme_query(&p->scheme, p->rank, p->shape, &layout));

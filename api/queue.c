@@ -50,7 +50,7 @@ qg_status qg_queue_create(qg_device *device, qg_queue **queue)
 {
     QG_REQUIRE(device);
     QG_REQUIRE(queue);
-    return make_queue(device, false, NULL, queue);
+    return make_queue(device, false, nullptr, queue);
 }
 
 qg_status qg_queue_wrap(qg_device *device, void *native, qg_queue **queue)
@@ -65,12 +65,12 @@ qg_status qg_queue_wrap(qg_device *device, void *native, qg_queue **queue)
 
 qg_queue *qg_device_queue(qg_device *device)
 {
-    return device ? device->default_queue : NULL;
+    return device ? device->default_queue : nullptr;
 }
 
 qg_queue *qg_prepare(qg_device *device)
 {
-    return device ? &device->preparing_queue : NULL;
+    return device ? &device->preparing_queue : nullptr;
 }
 
 void qg_queue_free(qg_queue *queue)

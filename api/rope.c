@@ -72,12 +72,12 @@ qg_status qg_rotation_create_sized(qg_device *device, const qg_rotation_params *
 {
     QG_REQUIRE(device);
     QG_REQUIRE(rotation);
-    *rotation = NULL;
+    *rotation = nullptr;
     qg_status status = create_rotation(device, params, size, rotation);
     if (status == QG_OK)
         return QG_OK;
     qg_rotation_free(*rotation);
-    *rotation = NULL;
+    *rotation = nullptr;
     return QG_FAIL(status, "rotation: %s", qg_error());
 }
 
@@ -147,7 +147,7 @@ static qg_status emit_rope(qg_queue *queue, const rope_call *call, uint64_t firs
     uint32_t heads = params[P_ROWS] + params[A_KV_HEADS] * (call->v.memory ? 2 : 1);
     params[A_ITEM_HEADS] = step.launch.threads == 0 ? heads : tokens < LONG_BATCH ? 1 : 4;
     params[A_PREFETCH_ROOM] = qg_prefetch_room(device->traits);
-    step.leaves_memory_idle = call->v.memory != NULL;
+    step.leaves_memory_idle = call->v.memory != nullptr;
     qg_mark_f32(device->traits, &step);
     qg_spread_token_items(DIVIDE_UP(heads, params[A_ITEM_HEADS]) * (params[P_COLS] / 2), &step);
     return qg_emit(queue, &step);

@@ -26,7 +26,7 @@ static qg_status check_settings(qg_sample_params *p)
     if (!(p->top_p >= 0 && p->top_p <= 1))
         return QG_FAIL(QG_INVALID, "top_p is %g, and must be from 0 to 1", p->top_p);
     QG_TRY(qg_take_positive("penalty", 1, &p->penalty));
-    if ((p->window != 0) != (p->history.buffer != NULL) || p->window > QG_MAX_WINDOW)
+    if ((p->window != 0) != (p->history.buffer != nullptr) || p->window > QG_MAX_WINDOW)
         return QG_FAIL(QG_INVALID,
                        "window is %zu: history needs one from 1 to %zu, and only history does",
                        p->window, QG_MAX_WINDOW);

@@ -1,11 +1,12 @@
 #include "scheme.h"
 
+#include <stdckdint.h>
 #include <string.h>
 
 #include "objects.h"
 
-_Static_assert(QG_E4M3 == VALUE_E4M3 && QG_E2M1 == VALUE_E2M1 && QG_SCALE_UE4M3 == SCALE_UE4M3,
-               "the kernels number these alike");
+static_assert(QG_E4M3 == VALUE_E4M3 && QG_E2M1 == VALUE_E2M1 && QG_SCALE_UE4M3 == SCALE_UE4M3,
+              "the kernels number these alike");
 
 qg_status qg_scheme_preset(const char *name, qg_scheme *scheme)
 {
@@ -89,7 +90,7 @@ qg_status qg_scheme_query(const qg_scheme *scheme, uint32_t rank, const size_t *
     layout->code_bytes = layout->unit_bytes;
     layout->scale_bytes = layout->scale_element_bytes;
     for (uint32_t axis = 0; axis < rank; axis++) {
-        if (__builtin_mul_overflow(room, QG_MAX(shape[axis], 1), &room) || room > SIZE_MAX / 16)
+        if (ckd_mul(&room, room, QG_MAX(shape[axis], 1)) || room > SIZE_MAX / 16)
             return QG_FAIL(QG_INVALID, "the shape overflows");
         layout->code_shape[axis] = DIVIDE_UP(
             shape[axis], axis == rank - 1 - scheme->packed_dim ? qg_unit_codes(scheme) : 1);

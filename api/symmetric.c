@@ -51,7 +51,7 @@ static box merge_axes(qg_symmetric *call)
 {
     qg_axis merged[QG_MAX_RANK] = {call->axes[call->rank - 1]};
     uint32_t count = 1;
-    box whole = {0};
+    box whole = {};
 
     for (uint32_t axis = call->rank - 1; axis-- > 0;) {
         if (!merge(&call->axes[axis], &merged[count - 1]))
@@ -88,7 +88,7 @@ static qg_binding bind(const qg_symmetric *call, size_t operand, const box *b)
 static qg_piece find_piece(const qg_symmetric *call, qg_phase kind, const box *b)
 {
     qg_piece p = {.axes = {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}}};
-    bool is_taken[QG_MAX_RANK] = {0};
+    bool is_taken[QG_MAX_RANK] = {};
 
     for (size_t place = 0; place < 3; place++) {
         size_t best = QG_MAX_RANK;
@@ -135,7 +135,7 @@ static bool has_loose_end(const qg_symmetric *call, const qg_axis *axis, size_t 
 static size_t find_cut(const qg_symmetric *call, qg_phase kind, const box *b, size_t *cut)
 {
     uint64_t reach = QG_MIN(call->queue->object.device->traits->max_binding, INT32_MAX);
-    size_t weights[QG_MAX_RANK] = {0};
+    size_t weights[QG_MAX_RANK] = {};
     size_t elements = 1;
     size_t open_axes = 0;
     size_t best = call->rank;
@@ -252,7 +252,7 @@ static bool fits_one_pass(const qg_symmetric *call, const box *b)
 
 qg_status qg_emit_quantize(qg_symmetric *call)
 {
-    bool has_values = call->operands[QG_VALUES].memory != NULL;
+    bool has_values = call->operands[QG_VALUES].memory != nullptr;
 
     if (!call->operands[QG_SCALES].memory)
         return QG_OK;

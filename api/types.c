@@ -1,4 +1,5 @@
 /* Names and sizes of element types, including those that only a GGUF file mentions. */
+#include <stdckdint.h>
 #include <strings.h>
 
 #include "error.h"
@@ -72,7 +73,7 @@ size_t qg_row_bytes(qg_type type, size_t cols)
     size_t bytes = 0;
 
     if (record->block == 0 || cols % record->block != 0 ||
-        __builtin_mul_overflow(cols / record->block, record->bytes, &bytes))
+        ckd_mul(&bytes, cols / record->block, record->bytes))
         return 0;
     return bytes;
 }

@@ -39,7 +39,7 @@ const qg_variant *qg_next_variant(const qg_backend *backend, const qg_traits *tr
         if (row->backend == backend && (row->features & ~traits->features) == 0)
             return row;
     }
-    return NULL;
+    return nullptr;
 }
 
 qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const char *name)

@@ -1,3 +1,5 @@
+#include <stdckdint.h>
+
 #include "view.h"
 
 qg_status qg_check_bytes(const qg_device *device, const char *name, qg_view view, size_t rows,
@@ -20,9 +22,8 @@ qg_status qg_check_bytes(const qg_device *device, const char *name, qg_view view
         return QG_FAIL(QG_INVALID,
                        "%s needs an address, offset and stride that are multiples of %zu", name,
                        alignment);
-    if (rows && (__builtin_mul_overflow(rows - 1, stride, &end) ||
-                 __builtin_add_overflow(end, row_bytes, &end) ||
-                 __builtin_add_overflow(end, view.offset, &end) || end > view.buffer->memory.bytes))
+    if (rows && (ckd_mul(&end, rows - 1, stride) || ckd_add(&end, end, row_bytes) ||
+                 ckd_add(&end, end, view.offset) || end > view.buffer->memory.bytes))
         return QG_FAIL(QG_INVALID,
                        "%s runs past its buffer of %zu bytes: %zu x %zu bytes from offset %zu",
                        name, (size_t)view.buffer->memory.bytes, rows, stride, view.offset);
@@ -55,7 +56,7 @@ qg_status qg_check_view(const qg_device *device, const char *name, qg_view view,
     uint32_t element = element_of(view.type);
     bool is_blocks = element >= ELEMENT_Q8_1;
 
-    *region = (qg_region){0};
+    *region = (qg_region){};
     if (!view.buffer && (rules & QG_VIEW_OPTIONAL))
         return QG_OK;
     if (element == ELEMENT_NONE || (is_blocks && !(rules & QG_VIEW_OR_Q8_1)))
@@ -71,7 +72,7 @@ qg_status qg_check_view(const qg_device *device, const char *name, qg_view view,
 qg_status qg_check_indices(const qg_device *device, const char *name, qg_view view, size_t rows,
                            size_t cols, unsigned rules, qg_region *region)
 {
-    *region = (qg_region){0};
+    *region = (qg_region){};
     if (!view.buffer && (rules & QG_VIEW_OPTIONAL))
         return QG_OK;
     if (view.buffer && view.type != QG_I32)

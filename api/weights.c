@@ -23,7 +23,7 @@ static void lose_memory(qg_object *object, const qg_memory *memory)
     qg_weights *weights = (qg_weights *)object;
 
     if (weights->in_place.memory == memory)
-        weights->in_place.memory = NULL;
+        weights->in_place.memory = nullptr;
 }
 
 static size_t tile_row_bytes(const qg_weights *weights)
@@ -103,7 +103,7 @@ static qg_status move_weights(const qg_weights *weights, const qg_public_matrix 
 {
     size_t transfer_rows =
         DIVIDE_UP(TRANSFER_BYTES, tile_row_bytes(weights)) * weights->variant->tile_rows;
-    uint32_t *transfer = NULL;
+    uint32_t *transfer = nullptr;
     qg_status status = QG_OK;
 
     if (weights->object.device->backend != &qg_cpu_backend && weights->shard_count) {
@@ -180,7 +180,7 @@ static qg_weights *create(qg_device *device)
 
 static qg_status hand_over(qg_weights *made, qg_status status, qg_weights **weights)
 {
-    *weights = status == QG_OK ? made : NULL;
+    *weights = status == QG_OK ? made : nullptr;
     if (status == QG_OK)
         return QG_OK;
     qg_weights_free(made);
@@ -258,7 +258,7 @@ qg_binding qg_bind_weights(const qg_weights *weights, size_t first_row, size_t r
 
 const qg_weights_info *qg_weights_describe(const qg_weights *weights)
 {
-    return weights ? &weights->info : NULL;
+    return weights ? &weights->info : nullptr;
 }
 
 void qg_weights_free(qg_weights *weights)

@@ -50,18 +50,18 @@ static bool find_path(const qg_cache_key *key, char path[PATH_MAX])
 static char *read_own_file(const char *path, size_t *bytes)
 {
     struct stat status;
-    char *contents = NULL;
+    char *contents = nullptr;
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
     if (file < 0)
-        return NULL;
+        return nullptr;
     if (fstat(file, &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
         status.st_size > 0 && (size_t)status.st_size < MAX_FILE_BYTES) {
         *bytes = (size_t)status.st_size;
         contents = malloc(*bytes);
         if (contents && read(file, contents, *bytes) != status.st_size) {
             free(contents);
-            contents = NULL;
+            contents = nullptr;
         }
     }
     close(file);
@@ -74,7 +74,7 @@ bool qg_cache_load(const qg_cache_key *key, qg_blob *code)
     size_t bytes = 0;
     size_t input_at = sizeof(header) + strlen(key->compiler);
     size_t code_at = input_at + key->input_bytes;
-    char *contents = find_path(key, path) ? read_own_file(path, &bytes) : NULL;
+    char *contents = find_path(key, path) ? read_own_file(path, &bytes) : nullptr;
 
     if (contents && bytes > code_at) {
         header expected = {bytes - code_at, hash(HASH_START, contents + code_at, bytes - code_at)};

@@ -12,7 +12,7 @@ const qg_embedded_file *qg_find_file(const qg_embedded_file *files, const char *
         if (strcmp(files->name, name) == 0)
             return files;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the kernels' own includes */

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static _Thread_local char message[QG_MESSAGE_BYTES];
+static thread_local char message[QG_MESSAGE_BYTES];
 
 void qg_set_error(const char *format, ...)
 {

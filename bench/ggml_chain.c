@@ -53,7 +53,7 @@ bool peer_load(ggml_backend_t backend, bool is_repacked, const trial *t, size_t 
     for (size_t i = 0; i < t->matrix_count; i++) {
         struct ggml_tensor *x =
             ggml_new_tensor_1d(w->context, GGML_TYPE_F32, w->tensors[0][i]->ne[0]);
-        char *turned = NULL;
+        char *turned = nullptr;
         if (!ggml_backend_supports_op(backend, ggml_mul_mat(w->context, w->tensors[0][i], x)))
             return false;
         for (size_t copy = 0; copy < copies; copy++) {
@@ -70,13 +70,13 @@ void peer_unload(peer_weights *w)
 {
     ggml_backend_buffer_free(w->buffer);
     ggml_free(w->context);
-    *w = (peer_weights){0};
+    *w = (peer_weights){};
 }
 
 static struct ggml_tensor *new_input(struct ggml_context *context, const array *a)
 {
     return a->data ? ggml_new_tensor_2d(context, GGML_TYPE_F32, (int64_t)a->cols, (int64_t)a->rows)
-                   : NULL;
+                   : nullptr;
 }
 
 static struct ggml_tensor *add_link(struct ggml_context *context,

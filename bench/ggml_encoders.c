@@ -14,9 +14,9 @@
 /* Every format's blocks divide a row of COLS, so the model's matrices are simply laid on end. */
 static size_t gather_weights(const qg_gguf *model, float *weights)
 {
-    matrix noise = matrix_random(QG_F32, model ? 0 : MOST_ROWS, COLS, (matrix_options){0},
-                                 &(random_source){1});
-    const qg_gguf_tensor *tensor = NULL;
+    matrix noise =
+        matrix_random(QG_F32, model ? 0 : MOST_ROWS, COLS, (matrix_options){}, &(random_source){1});
+    const qg_gguf_tensor *tensor = nullptr;
     size_t count = 0;
 
     for (; count < noise.params.rows * COLS; count++)
@@ -69,7 +69,7 @@ static qg_status compare_type(qg_queue *queue, qg_convert_params call, const flo
 #pragma omp parallel for schedule(dynamic, 16) num_threads(threads)
     for (size_t row = 0; row < call.rows; row++)
         ggml_quantize_chunk((enum ggml_type)type, weights, blocks, (int64_t)(row * COLS), 1, COLS,
-                            NULL);
+                            nullptr);
     double theirs = seconds_now() - start;
     double their_error = relative_error(type, blocks, weights, call.rows);
     printf("| %s | %.2f / %.3f | %.1fx | %.5f / %.5f | %.3f |\n", qg_type_name(type), count / ours,
@@ -84,7 +84,7 @@ qg_status compare_encoders(const options *o, const qg_gguf *model, qg_device *de
     static float weights[(size_t)MOST_ROWS * COLS];
     static uint16_t blocks[(size_t)MOST_ROWS * COLS];
     qg_convert_params call = {.rows = gather_weights(model, weights), .cols = COLS};
-    qg_device *cpu = NULL;
+    qg_device *cpu = nullptr;
 
     TRY(qg_device_open(&(qg_device_params){"cpu", (uint32_t)o->threads}, &cpu));
     int threads = (int)qg_device_describe(cpu)->units;

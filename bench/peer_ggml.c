@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void log_errors_only(enum ggml_log_level level, const char *text, void *context)
+static void log_errors_only(enum ggml_log_level level, const char *text,
+                            [[maybe_unused]] void *context)
 {
-    (void)context;
     if (level == GGML_LOG_LEVEL_ERROR)
         fputs(text, stderr);
 }
@@ -22,9 +22,9 @@ ggml_backend_t peer_open(const qg_device_info *ours)
     bool is_cpu = strcmp(ours->backend, "cpu") == 0;
     const char *name = is_cpu ? "CPU" : strcmp(ours->backend, "vulkan") == 0 ? "Vulkan0" : "CUDA0";
 
-    ggml_log_set(log_errors_only, NULL);
+    ggml_log_set(log_errors_only, nullptr);
     ggml_backend_load_all_from_path(getenv("GGML_BACKEND_DIR"));
-    ggml_backend_t backend = ggml_backend_init_by_name(name, NULL);
+    ggml_backend_t backend = ggml_backend_init_by_name(name, nullptr);
     if (backend && is_cpu)
         ((ggml_backend_set_n_threads_t)find_function(backend, "ggml_backend_set_n_threads"))(
             backend, (int)ours->units);
@@ -36,17 +36,17 @@ ggml_backend_buffer_type_t peer_repacking(ggml_backend_t backend)
     ggml_backend_dev_get_extra_bufts_t list = (ggml_backend_dev_get_extra_bufts_t)find_function(
         backend, "ggml_backend_dev_get_extra_bufts");
 
-    for (ggml_backend_buffer_type_t *kind = list ? list(ggml_backend_get_device(backend)) : NULL;
+    for (ggml_backend_buffer_type_t *kind = list ? list(ggml_backend_get_device(backend)) : nullptr;
          kind && *kind; kind++) {
         if (strstr(ggml_backend_buft_name(*kind), "REPACK"))
             return *kind;
     }
-    return NULL;
+    return nullptr;
 }
 
-void peer_repack(struct ggml_tensor *weights)
+/* Their buffer has done it. */
+void peer_repack([[maybe_unused]] struct ggml_tensor *weights)
 {
-    (void)weights; /* their buffer has done it */
 }
 
 const char *peer_version(void)

@@ -6,7 +6,7 @@ void iqk_repack_tensor(struct ggml_tensor *tensor); /* exported, but in no insta
 
 ggml_backend_t peer_open(const qg_device_info *ours)
 {
-    ggml_backend_t backend = strcmp(ours->backend, "cpu") == 0 ? ggml_backend_cpu_init() : NULL;
+    ggml_backend_t backend = strcmp(ours->backend, "cpu") == 0 ? ggml_backend_cpu_init() : nullptr;
 
     if (backend)
         ggml_backend_cpu_set_n_threads(backend, (int)ours->units);

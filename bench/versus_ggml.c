@@ -52,7 +52,7 @@ static void time_cell(match *m, const trial *t, size_t column)
     contender contenders[1 + PEER_SETTINGS] = {{run_replay, &ours}};
     peer_graph graphs[PEER_SETTINGS];
     placement placed;
-    outcome result = {0};
+    outcome result = {};
 
     require(chain_place(&m->chain, t, &placed));
     require(chain_record(&m->chain, t, &placed, &ours.program));
@@ -95,7 +95,7 @@ static void time_row(match *m, const test_case *c)
             double floor_seconds = 0;
             char *operation = describe_projection(s);
             require(chain_open(&t, m->device, &m->chain));
-            require(chain_read_floor(&m->chain, NULL, &floor_seconds));
+            require(chain_read_floor(&m->chain, nullptr, &floor_seconds));
             load_peer(m, &t);
             printf("| %s %zux%zu | %.1f |", operation, s->rows, s->cols, 1e6 * floor_seconds);
             free(operation);
@@ -141,8 +141,8 @@ int main(int argc, char **argv)
 {
     static match m = {.worst_ratio = INFINITY};
     options *o = &m.options;
-    qg_gguf *model = NULL;
-    case_list list = {0};
+    qg_gguf *model = nullptr;
+    case_list list = {};
 
     setlocale(LC_CTYPE, "C.UTF-8");
     int code = parse_options(argc, argv, o);

@@ -1,11 +1,11 @@
 # Writes GENERATED/TABLE.c: a qg_embedded_file array of the files in FOLDER that TABLE.list names.
 # Given ZSTD, the files travel as one frame, and the array points into the room that it unpacks to.
 
-# Appends to `text` a hidden symbol for the file's bytes and a zero.
+# Appends to `text` an array of the file's bytes and a zero.
 macro(include_bytes symbol path)
-  string(APPEND text "__asm__(\".pushsection .rodata; .balign 4; ${symbol}: \"
-        \".incbin \\\"${path}\\\"; .byte 0; .popsection\");
-extern const char ${symbol}[] __attribute__((visibility(\"hidden\")));\n")
+  string(APPEND text "alignas(4) static const unsigned char ${symbol}[] = {
+#embed \"${path}\" suffix(,)
+    0};\n")
 endmacro()
 
 file(READ ${GENERATED}/${TABLE}.list names)
@@ -32,7 +32,7 @@ if(ZSTD)
                   WORKING_DIRECTORY ${FOLDER} COMMAND_ERROR_IS_FATAL ANY)
   file(SIZE ${frame} bytes)
   include_bytes(frame ${frame})
-  string(APPEND text "static _Alignas(4) char room[${total}];
+  string(APPEND text "alignas(4) static char room[${total}];
 const qg_packed_files ${TABLE}_packed = {frame, ${bytes}, room, sizeof room};\n")
 endif()
-file(WRITE ${GENERATED}/${TABLE}.c "${text}const qg_embedded_file ${TABLE}[] = {\n${rows}    {0},\n};\n")
+file(WRITE ${GENERATED}/${TABLE}.c "${text}const qg_embedded_file ${TABLE}[] = {\n${rows}    {},\n};\n")

@@ -152,7 +152,7 @@ foreach(decoder ${decoders})
 endforeach()
 file(CONFIGURE OUTPUT ${generated}/qg_cpu_kernels.c CONTENT "#include \"catalog.h\"
 ${declarations}const qg_cpu_entry qg_cpu_kernels[] = {
-${rows}    {0},
+${rows}    {},
 };
 ")
 target_sources(quadriga_objects PRIVATE ${generated}/qg_cpu_kernels.c)

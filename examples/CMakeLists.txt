@@ -1,6 +1,6 @@
 # A project of its own, as a user's would be. It takes an installed Quadriga, or fetches the
 # repository that QUADRIGA_GIT names.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(quadriga_examples LANGUAGES C)
 
 if(QUADRIGA_GIT)

@@ -116,7 +116,7 @@
 #define SCALE_BYTES(type) ((type) == SCALE_F32 ? 4u : (type) <= SCALE_BF16 ? 2u : 1u)
 
 /* A block has 2^log2_groups scales of one type. */
-#define SCALING(type, log2_groups) ((type)*4u + (log2_groups))
+#define SCALING(type, log2_groups) ((type) * 4u + (log2_groups))
 #define SCALING_TYPE(scaling) ((scaling) / 4u)
 #define SCALING_GROUPS(scaling) (1u << ((scaling) % 4u))
 
@@ -168,6 +168,6 @@
 #define Q8_1_SCALE_AT(type) ((type) == ELEMENT_Q8_1 ? 0u : 32u)
 
 #define ELEMENT_BYTES(type) ((type) == ELEMENT_F32 ? 4u : 2u)
-#define DIVIDE_UP(count, unit) (((count) + (unit)-1u) / (unit))
+#define DIVIDE_UP(count, unit) (((count) + (unit) - 1u) / (unit))
 
 #endif

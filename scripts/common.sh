@@ -21,7 +21,7 @@ install_packages() {
 build() {
     local folder=$root/$1 target=$2
     shift 2
-    install_packages gcc libc6-dev make cmake pkg-config libjansson-dev libpcre2-dev \
+    install_packages libc6-dev make pkg-config libjansson-dev libpcre2-dev \
         libutf8proc-dev libcmocka-dev zstd \
         glslang-tools libvulkan-dev libvulkan-volk-dev opencl-c-headers ocl-icd-libopencl1
     cmake -S "$root" -B "$folder" --log-level=WARNING "$@" >/dev/null

@@ -60,24 +60,24 @@ static qg_status pretend_allocate(void *state, uint64_t bytes, qg_memory *memory
     return QG_OK;
 }
 
-static void pretend_release(void *state, qg_memory *memory, bool is_wrapped)
+static void pretend_release([[maybe_unused]] void *state, [[maybe_unused]] qg_memory *memory,
+                            [[maybe_unused]] bool is_wrapped)
 {
-    (void)state, (void)memory, (void)is_wrapped;
 }
 
-static qg_status pretend_write(void *state, void *stream, qg_binding target, const void *source)
+static qg_status pretend_write([[maybe_unused]] void *state, [[maybe_unused]] void *stream,
+                               [[maybe_unused]] qg_binding target,
+                               [[maybe_unused]] const void *source)
 {
-    (void)state, (void)stream, (void)target, (void)source;
     return QG_OK;
 }
 
-static qg_status pretend_finish(void *state, void *stream)
+static qg_status pretend_finish([[maybe_unused]] void *state, [[maybe_unused]] void *stream)
 {
-    (void)state, (void)stream;
     return QG_OK;
 }
 
-static _Thread_local unsigned kernel_count;
+static thread_local unsigned kernel_count;
 
 static qg_status build(void *state, const qg_kernel_spec *spec, void **kernel)
 {
@@ -89,17 +89,16 @@ static qg_status build(void *state, const qg_kernel_spec *spec, void **kernel)
     return QG_OK;
 }
 
-static void discard(void *state, void *kernel)
+static void discard([[maybe_unused]] void *state, void *kernel)
 {
-    (void)state;
     free(kernel);
 }
 
-static qg_status check_launches(void *state, void *stream, const qg_launch *launches, size_t count)
+static qg_status check_launches(void *state, [[maybe_unused]] void *stream,
+                                const qg_launch *launches, size_t count)
 {
     const qg_traits *traits = &((compiler *)state)->traits;
 
-    (void)stream;
     for (const qg_launch *launch = launches; launch < launches + count; launch++) {
         if (launch->groups == 0 || launch->threads > traits->max_threads ||
             launch->shared_bytes > traits->shared_bytes)
@@ -144,7 +143,7 @@ static qg_status plan_cases(qg_device *device, const case_list *list)
 static qg_status compile_target(const char *target, const case_list *list)
 {
     char *name = format_text("cuda:%s", target);
-    qg_device *device = NULL;
+    qg_device *device = nullptr;
     qg_status status = qg_device_open(&(qg_device_params){name}, &device);
 
     kernel_count = 0;
@@ -159,7 +158,7 @@ static qg_status compile_target(const char *target, const case_list *list)
 
 int main(int argc, char **argv)
 {
-    case_list list = {0};
+    case_list list = {};
     int failures = 0;
 
     add_built_in_cases(&list);

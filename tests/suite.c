@@ -56,7 +56,7 @@ void assert_trial(const trial *t, const target *on)
 
 qg_buffer *buffer_of(const target *on, const void *contents, size_t bytes)
 {
-    qg_buffer *buffer = NULL;
+    qg_buffer *buffer = nullptr;
 
     assert_ok(qg_buffer_create(on->device, bytes, &buffer));
     assert_ok(qg_buffer_write(qg_device_queue(on->device), buffer, 0, contents, bytes));
@@ -84,7 +84,7 @@ static void run_case(void **state)
 {
     const test_case *c = *state;
     outcome results[MOST_TARGETS];
-    char *errors[MOST_TARGETS] = {0};
+    char *errors[MOST_TARGETS] = {};
     trial t;
 
     c->make(c->settings, SEED, &t);
@@ -123,7 +123,7 @@ static void add_tests(const test *table)
 {
     for (const test *t = table; t->name; t++) {
         if (t->scope == ONCE)
-            add_unit(format_text("%s", t->name), t->run, NULL);
+            add_unit(format_text("%s", t->name), t->run, nullptr);
         for (const target *on = targets; on < targets + target_count && t->scope != ONCE; on++) {
             if ((t->scope == EACH_VARIANT || on->is_first_variant) &&
                 (!t->backend || strcmp(t->backend, on->info->backend) == 0))
@@ -150,7 +150,7 @@ static void open_target(char *name)
 
 static void open_all_targets(const qg_device_list *devices)
 {
-    const qg_device_info *info = NULL;
+    const qg_device_info *info = nullptr;
 
     for (size_t i = 0; (info = qg_device_list_get(devices, i)); i++) {
         if (info->unavailable)
@@ -165,10 +165,10 @@ int main(int argc, char **argv)
     const test *const tables[] = {reference_tests, gguf_tests,   api_tests,      weights_tests,
                                   contract_tests,  hazard_tests, quantize_tests, step_tests,
                                   plan_tests,      native_tests};
-    qg_device_list *devices = NULL;
-    case_list cases = {0};
+    qg_device_list *devices = nullptr;
+    case_list cases = {};
 
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    setvbuf(stdout, nullptr, _IOLBF, 0);
     targets = allocate(MOST_TARGETS + 1, sizeof *targets);
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "--device") == 0 && i + 1 < argc)
@@ -185,7 +185,7 @@ int main(int argc, char **argv)
         add_unit(format_text("case %s", cases.cases[i].name), run_case, &cases.cases[i]);
     for (size_t i = 0; i < COUNT(tables); i++)
         add_tests(tables[i]);
-    int failures = _cmocka_run_group_tests("quadriga", units, unit_count, NULL, NULL);
+    int failures = _cmocka_run_group_tests("quadriga", units, unit_count, nullptr, nullptr);
 
     for (size_t i = 0; i < unit_count; i++)
         free((void *)units[i].name);

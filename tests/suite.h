@@ -34,10 +34,7 @@ typedef struct test {
     const char *backend; /* NULL for all */
 } test;
 
-#define TEST(function, ...)                                                                        \
-    {                                                                                              \
-#function, function, __VA_ARGS__                                                           \
-    }
+#define TEST(function, ...) {#function, function, __VA_ARGS__}
 
 /* Each ends with a zeroed row. */
 extern const test contract_tests[], hazard_tests[], api_tests[], weights_tests[], native_tests[],

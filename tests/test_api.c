@@ -36,7 +36,7 @@ static void close_bench(bench *b)
 static void assert_output(const bench *b, bool is_written)
 {
     const array *y = &b->trial.arrays[ARRAY_Y];
-    outcome result = {0};
+    outcome result = {};
 
     assert_ok(trial_collect(&b->trial, &b->placed, &result));
     if (is_written)
@@ -46,13 +46,12 @@ static void assert_output(const bench *b, bool is_written)
     outcome_free(&result);
 }
 
-static void device_names_are_checked(void **state)
+static void device_names_are_checked([[maybe_unused]] void **state)
 {
     static const char *const malformed[] = {
         "", "gpu", "cuda:", "cuda:-1", "cpu:0x", "cuda:99999999999", "CPU"};
-    qg_device *device = NULL;
+    qg_device *device = nullptr;
 
-    (void)state;
     for (size_t i = 0; i < COUNT(malformed); i++)
         assert_fails(qg_device_open(&(qg_device_params){malformed[i]}, &device), QG_INVALID,
                      "a device's name is");
@@ -68,36 +67,34 @@ static void device_names_are_checked(void **state)
     assert_null(device);
 }
 
-static void auto_is_the_first_listed_and_never_emulated(void **state)
+static void auto_is_the_first_listed_and_never_emulated([[maybe_unused]] void **state)
 {
-    qg_device_list *list = NULL;
-    qg_device *device = NULL;
+    qg_device_list *list = nullptr;
+    qg_device *device = nullptr;
 
-    (void)state;
     assert_ok(qg_device_list_create(&list));
-    assert_ok(qg_device_open(NULL, &device));
+    assert_ok(qg_device_open(nullptr, &device));
     assert_string_equal(qg_device_describe(device)->name, qg_device_list_get(list, 0)->name);
     assert_false(qg_device_describe(device)->emulated);
     qg_device_close(device);
     qg_device_list_free(list);
 }
 
-static void null_handles_are_errors(void **state)
+static void null_handles_are_errors([[maybe_unused]] void **state)
 {
-    (void)state;
-    assert_fails(qg_device_open(NULL, NULL), QG_INVALID, "device is required");
-    assert_fails(qg_buffer_create(NULL, 1, &(qg_buffer *){0}), QG_INVALID, "device is required");
-    assert_fails(qg_weights_upload(NULL, NULL, NULL), QG_INVALID, "device is required");
-    assert_fails(qg_matmul(NULL, NULL), QG_INVALID, "queue is required");
-    assert_fails(qg_gated(NULL, NULL), QG_INVALID, "queue is required");
-    assert_fails(qg_convert(NULL, NULL), QG_INVALID, "queue is required");
-    assert_fails(qg_queue_finish(NULL), QG_INVALID, "queue is required");
-    assert_fails(qg_program_run(NULL), QG_INVALID, "program is required");
-    qg_device_close(NULL);
-    qg_queue_free(NULL);
-    qg_buffer_free(NULL);
-    qg_weights_free(NULL);
-    qg_program_free(NULL);
+    assert_fails(qg_device_open(nullptr, nullptr), QG_INVALID, "device is required");
+    assert_fails(qg_buffer_create(nullptr, 1, &(qg_buffer *){}), QG_INVALID, "device is required");
+    assert_fails(qg_weights_upload(nullptr, nullptr, nullptr), QG_INVALID, "device is required");
+    assert_fails(qg_matmul(nullptr, nullptr), QG_INVALID, "queue is required");
+    assert_fails(qg_gated(nullptr, nullptr), QG_INVALID, "queue is required");
+    assert_fails(qg_convert(nullptr, nullptr), QG_INVALID, "queue is required");
+    assert_fails(qg_queue_finish(nullptr), QG_INVALID, "queue is required");
+    assert_fails(qg_program_run(nullptr), QG_INVALID, "program is required");
+    qg_device_close(nullptr);
+    qg_queue_free(nullptr);
+    qg_buffer_free(nullptr);
+    qg_weights_free(nullptr);
+    qg_program_free(nullptr);
 }
 
 #define ASSERT_REFUSED(change, words)                                                              \
@@ -113,8 +110,8 @@ static void bad_calls_name_the_argument_and_do_nothing(void **state)
     bench b;
 
     open_bench(state, &b);
-    ASSERT_REFUSED(weights = NULL, "matmul: weights is required");
-    ASSERT_REFUSED(x.buffer = NULL, "x is required");
+    ASSERT_REFUSED(weights = nullptr, "matmul: weights is required");
+    ASSERT_REFUSED(x.buffer = nullptr, "x is required");
     ASSERT_REFUSED(y.buffer = foreign, "y belongs to another device");
     ASSERT_REFUSED(batch = 4, "x runs past its buffer");
     ASSERT_REFUSED(batch = SIZE_MAX, "x runs past its buffer");
@@ -137,8 +134,7 @@ static void bad_calls_name_the_argument_and_do_nothing(void **state)
                  "up is required");
     assert_fails(qg_buffer_write(b.queue, b.call.y.buffer, 1, "", SIZE_MAX), QG_INVALID,
                  "runs past");
-    assert_fails(qg_buffer_create(b.device, SIZE_MAX / 2, &(qg_buffer *){0}), QG_NO_MEMORY,
-                 "bytes");
+    assert_fails(qg_buffer_create(b.device, SIZE_MAX / 2, &(qg_buffer *){}), QG_NO_MEMORY, "bytes");
     assert_ok(qg_matmul(b.queue, &(qg_matmul_params){b.call.weights, .batch = 0}));
     assert_output(&b, false);
 
@@ -186,7 +182,7 @@ static void a_prepared_call_compiles_nothing(void **state)
 
 static void a_program_replays_on_new_inputs(void **state)
 {
-    qg_program *program = NULL;
+    qg_program *program = nullptr;
     bench b;
 
     open_bench(state, &b);
@@ -212,14 +208,14 @@ static void a_program_replays_on_new_inputs(void **state)
 
 static void a_program_keeps_its_first_error(void **state)
 {
-    qg_program *program = NULL;
-    qg_queue *queue = NULL;
+    qg_program *program = nullptr;
+    qg_queue *queue = nullptr;
     bench b;
 
     open_bench(state, &b);
     assert_fails(qg_program_end(b.queue, &program), QG_INVALID, "not recording");
     assert_ok(qg_program_begin(b.queue));
-    assert_fails(qg_matmul(b.queue, &(qg_matmul_params){0}), QG_INVALID, "weights");
+    assert_fails(qg_matmul(b.queue, &(qg_matmul_params){}), QG_INVALID, "weights");
     assert_ok(qg_matmul(b.queue, &b.call));
     assert_fails(qg_program_end(b.queue, &program), QG_INVALID, "weights is required");
     assert_null(program);
@@ -249,7 +245,7 @@ static void two_queues_do_not_share_scratch(void **state)
     for (size_t i = 0; i < 1200; i++) /* more than Vulkan's ring of batches holds */
         assert_ok(trials[i % 2].enqueue(&trials[i % 2], &placed[i % 2], queues[i % 2]));
     for (size_t i = 0; i < 2; i++) {
-        outcome result = {0};
+        outcome result = {};
         assert_ok(qg_queue_finish(queues[i]));
         assert_ok(trial_collect(&trials[i], &placed[i], &result));
         assert_verdict(trial_judge(&trials[i], &result), on->name);
@@ -290,5 +286,5 @@ const test api_tests[] = {
     TEST(a_program_keeps_its_first_error, EACH_DEVICE),
     TEST(two_queues_do_not_share_scratch, EACH_DEVICE),
     TEST(buffers_round_trip, EACH_DEVICE),
-    {0},
+    {},
 };

@@ -22,8 +22,8 @@ static void run_tokens(const trial *t, const placement *placed, size_t first, si
 static void assert_batch_invariant(const target *on, const projection_settings *settings,
                                    const size_t *sizes)
 {
-    outcome singly = {0};
-    outcome batched = {0};
+    outcome singly = {};
+    outcome batched = {};
     placement placed;
     trial t;
 
@@ -113,7 +113,7 @@ static void bits_do_not_depend_on_the_threads(void **state)
     make_projection(&s, SEED, &t);
     assert_ok(trial_run(&t, on->device, &first));
     for (uint32_t threads = 1; threads <= 7; threads += 2) {
-        qg_device *device = NULL;
+        qg_device *device = nullptr;
         outcome result;
         assert_ok(qg_device_open(&(qg_device_params){on->name, threads}, &device));
         assert_int_equal(qg_device_describe(device)->units, threads);
@@ -246,5 +246,5 @@ const test contract_tests[] = {
     TEST(a_wild_token_is_right_or_not_finite, EACH_VARIANT),
     TEST(an_f16_output_overflows_to_infinity, EACH_VARIANT),
     TEST(random_shapes_match_the_reference, EACH_VARIANT),
-    {0},
+    {},
 };

@@ -94,13 +94,12 @@ static draft write_file(recipe r)
     return d;
 }
 
-static void a_file_reads_right(void **state)
+static void a_file_reads_right([[maybe_unused]] void **state)
 {
-    (void)state;
     for (uint32_t version = 2; version <= 3; version++) {
         recipe r = sample;
-        qg_gguf *file = NULL;
-        qg_gguf_value word = {0};
+        qg_gguf *file = nullptr;
+        qg_gguf_value word = {};
         r.version = version;
         draft d = write_file(r);
         assert_ok(qg_gguf_parse(d.bytes, d.count, &file));
@@ -125,13 +124,12 @@ static void a_file_reads_right(void **state)
     }
 }
 
-static void odd_tensors_are_listed(void **state)
+static void odd_tensors_are_listed([[maybe_unused]] void **state)
 {
     recipe unknown = sample;
     recipe empty = sample;
-    qg_gguf *file = NULL;
+    qg_gguf *file = nullptr;
 
-    (void)state;
     unknown.type = 133;
     draft d = write_file(unknown);
     assert_ok(qg_gguf_parse(d.bytes, d.count, &file));
@@ -151,12 +149,11 @@ static void odd_tensors_are_listed(void **state)
         recipe r = sample;                                                                         \
         r.change;                                                                                  \
         draft d = write_file(r);                                                                   \
-        assert_fails(qg_gguf_parse(d.bytes, d.count, &(qg_gguf *){0}), status, words);             \
+        assert_fails(qg_gguf_parse(d.bytes, d.count, &(qg_gguf *){}), status, words);              \
     } while (0)
 
-static void damage_is_named(void **state)
+static void damage_is_named([[maybe_unused]] void **state)
 {
-    (void)state;
     ASSERT_REFUSED(version = 1, QG_UNSUPPORTED, "version 1");
     ASSERT_REFUSED(version = 3 << 24, QG_UNSUPPORTED, "big-endian");
     ASSERT_REFUSED(tensors = UINT64_MAX, QG_BAD_FILE, "the tensor count");
@@ -175,20 +172,19 @@ static void damage_is_named(void **state)
     ASSERT_REFUSED(type = QG_INT4, QG_BAD_FILE, "no tensor type");
     ASSERT_REFUSED(offset = 32, QG_BAD_FILE, "alignment");
     ASSERT_REFUSED(offset = UINT64_MAX - 63, QG_BAD_FILE, "past the end");
-    assert_fails(qg_gguf_open("/nonexistent.gguf", &(qg_gguf *){0}), QG_BAD_FILE,
+    assert_fails(qg_gguf_open("/nonexistent.gguf", &(qg_gguf *){}), QG_BAD_FILE,
                  "/nonexistent.gguf: No such file");
-    assert_fails(qg_gguf_open("/", &(qg_gguf *){0}), QG_BAD_FILE, "not a regular file");
+    assert_fails(qg_gguf_open("/", &(qg_gguf *){}), QG_BAD_FILE, "not a regular file");
 }
 
-static void every_truncation_is_an_error(void **state)
+static void every_truncation_is_an_error([[maybe_unused]] void **state)
 {
     draft d = write_file(sample);
 
-    (void)state;
     for (size_t bytes = 0; bytes < d.count; bytes++) {
         void *copy =
             memcpy(allocate(bytes, 1), d.bytes, bytes); /* so that a sanitizer sees its end */
-        assert_fails(qg_gguf_parse(copy, bytes, &(qg_gguf *){0}), QG_BAD_FILE, "");
+        assert_fails(qg_gguf_parse(copy, bytes, &(qg_gguf *){}), QG_BAD_FILE, "");
         free(copy);
     }
 }
@@ -198,5 +194,5 @@ const test gguf_tests[] = {
     TEST(odd_tensors_are_listed, ONCE),
     TEST(damage_is_named, ONCE),
     TEST(every_truncation_is_an_error, ONCE),
-    {0},
+    {},
 };

@@ -10,7 +10,7 @@
 
 static qg_weights *upload(const target *on, const uint8_t *blocks, size_t rows, size_t cols)
 {
-    qg_weights *weights = NULL;
+    qg_weights *weights = nullptr;
 
     assert_ok(qg_weights_upload(
         on->device, &(qg_weights_params){QG_Q4_K, rows, cols, blocks, rows * cols / 256 * 144},
@@ -94,7 +94,7 @@ static fenced fence(const void *contents, size_t bytes)
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     fenced f = {.length = (DIVIDE_UP(bytes, page) + 1) * page};
 
-    f.mapping = mmap(NULL, f.length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    f.mapping = mmap(nullptr, f.length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(f.mapping != MAP_FAILED);
     assert_int_equal(mprotect(f.mapping + f.length - page, page, PROT_NONE), 0);
     f.bytes = memcpy(f.mapping + f.length - page - bytes, contents, bytes);
@@ -120,14 +120,14 @@ static void kernels_stop_at_the_last_element(void **state)
     float *ones = filled((size_t)ROWS * COLS, 1);
     size_t sizes[] = {sizeof(float[ROWS][COLS]), sizeof(float[COLS]), sizeof(float[ROWS])};
     fenced arrays[3];
-    qg_view views[3] = {0};
+    qg_view views[3] = {};
 
     for (size_t i = 0; i < 3; i++) {
         arrays[i] = fence(ones, sizes[i]);
         assert_ok(qg_buffer_wrap(on->device, arrays[i].bytes, sizes[i], &views[i].buffer));
     }
     for (int transposed = 0; transposed < 2; transposed++) {
-        qg_weights *weights = NULL;
+        qg_weights *weights = nullptr;
         assert_ok(qg_weights_wrap(views[0], ROWS, COLS, transposed, &weights));
         assert_ok(
             qg_matmul(qg_device_queue(on->device),
@@ -260,18 +260,18 @@ static void weights_are_read_after_they_are_written(void **state)
     enum { SIDE = 64 };
     const target *on = *state;
     qg_queue *queue = qg_device_queue(on->device);
-    float identity[SIDE][SIDE] = {0};
+    float identity[SIDE][SIDE] = {};
     float *ones = filled(SIDE, 1);
     float *sums = filled(SIDE, 0);
-    qg_weights *fixed = NULL;
-    qg_weights *changing = NULL;
+    qg_weights *fixed = nullptr;
+    qg_weights *changing = nullptr;
 
     for (size_t i = 0; i < SIDE; i++)
         identity[i][i] = 1;
     assert_ok(qg_weights_upload(
         on->device, &(qg_weights_params){QG_F32, SIDE, SIDE, identity, sizeof identity}, &fixed));
     qg_view step = {buffer_of(on, identity, sizeof identity)};
-    qg_view stored = {buffer_of(on, (uint16_t[SIDE * SIDE]){0}, sizeof identity / 2), QG_F16};
+    qg_view stored = {buffer_of(on, (uint16_t[SIDE * SIDE]){}, sizeof identity / 2), QG_F16};
     qg_view x = {buffer_of(on, ones, sizeof(float[SIDE]))};
     qg_view y = {buffer_of(on, sums, sizeof(float[SIDE]))};
     assert_ok(qg_weights_wrap(stored, SIDE, SIDE, false, &changing));
@@ -282,7 +282,7 @@ static void weights_are_read_after_they_are_written(void **state)
             qg_matmul(queue, &(qg_matmul_params){fixed, step, stored, SIDE, .accumulate = true}));
         assert_ok(qg_matmul(queue, &(qg_matmul_params){changing, x, y, 1, .accumulate = true}));
     }
-    qg_program *program = NULL;
+    qg_program *program = nullptr;
     assert_ok(qg_program_end(queue, &program));
     assert_ok(qg_program_run(program));
     read_buffer(on, y.buffer, sums, sizeof(float[SIDE]));
@@ -313,8 +313,8 @@ static void a_chain_of_products_sees_every_result(void **state)
     enum { SIDE = 1024 };
     const target *on = *state;
     qg_queue *queue = qg_device_queue(on->device);
-    matrix m = matrix_random(QG_Q4_K, SIDE, SIDE, (matrix_options){0}, &(random_source){SEED});
-    device_matrix placed = {0};
+    matrix m = matrix_random(QG_Q4_K, SIDE, SIDE, (matrix_options){}, &(random_source){SEED});
+    device_matrix placed = {};
 
     assert_ok(matrix_upload(&m, on->device, &placed));
     for (size_t batch = 1; batch <= 5; batch += 4) {
@@ -324,7 +324,7 @@ static void a_chain_of_products_sees_every_result(void **state)
         for (size_t is_recorded = 0; is_recorded < 2; is_recorded++) {
             qg_view sides[2] = {{buffer_of(on, results[1], bytes)},
                                 {buffer_of(on, results[1], bytes)}};
-            qg_program *program = NULL;
+            qg_program *program = nullptr;
             assert_ok(is_recorded ? qg_program_begin(queue) : QG_OK);
             for (size_t i = 0; i < count_rounds(on) / 5; i++) {
                 assert_ok(qg_matmul(queue, &(qg_matmul_params){placed.weights, sides[i % 2],
@@ -356,5 +356,5 @@ const test hazard_tests[] = {
     TEST(weights_are_read_after_they_are_written, EACH_VARIANT),
     TEST(fresh_weights_are_complete_when_used, EACH_DEVICE),
     TEST(a_chain_of_products_sees_every_result, EACH_VARIANT),
-    {0},
+    {},
 };

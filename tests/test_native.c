@@ -17,7 +17,7 @@ static const projection_settings small = {
 
 static void assert_placed_result(const trial *t, const placement *placed)
 {
-    outcome result = {0};
+    outcome result = {};
 
     assert_ok(trial_collect(t, placed, &result));
     assert_verdict(trial_judge(t, &result), "output");
@@ -38,11 +38,11 @@ static void change_x(trial *t, const placement *placed, uint64_t seed)
 static void calls_join_the_callers_graph(void **state)
 {
     enum { CAPTURE_GLOBAL = 0 };
-    qg_device *device = NULL;
-    qg_queue *queue = NULL;
-    qg_program *program = NULL;
-    void *context = NULL;
-    void *stream = NULL;
+    qg_device *device = nullptr;
+    qg_queue *queue = nullptr;
+    qg_program *program = nullptr;
+    void *context = nullptr;
+    void *stream = nullptr;
     placement placed;
     trial t;
 
@@ -55,8 +55,8 @@ static void calls_join_the_callers_graph(void **state)
     assert_ok(qg_queue_wrap(device, stream, &queue));
 
     for (uint64_t round = 0; round < 2; round++) {
-        void *graph = NULL;
-        void *runnable = NULL;
+        void *graph = nullptr;
+        void *runnable = nullptr;
         assert_ok(CUDA(cuStreamBeginCapture, stream, CAPTURE_GLOBAL));
         assert_ok(program ? qg_program_run(program) : t.enqueue(&t, &placed, queue));
         assert_fails(qg_queue_finish(queue), QG_INVALID, "being captured");
@@ -74,7 +74,7 @@ static void calls_join_the_callers_graph(void **state)
         assert_ok(qg_program_end(queue, &program));
     }
     int index = (int)device->described.index;
-    void *current = NULL;
+    void *current = nullptr;
     qg_device_close(device);
     assert_ok(CUDA(cuStreamDestroy, stream));
     assert_ok(CUDA(cuCtxPopCurrent, &current));
@@ -86,7 +86,7 @@ static void calls_join_the_callers_graph(void **state)
 static void wrapped_memory_is_the_same_memory(void **state)
 {
     const target *on = *state;
-    qg_buffer *alias = NULL;
+    qg_buffer *alias = nullptr;
     placement placed;
     trial t;
 
@@ -115,7 +115,7 @@ static void cuda_refuses_a_host_pointer(void **state)
 {
     char host[64];
 
-    assert_fails(qg_buffer_wrap(((target *)*state)->device, host, sizeof host, &(qg_buffer *){0}),
+    assert_fails(qg_buffer_wrap(((target *)*state)->device, host, sizeof host, &(qg_buffer *){}),
                  QG_INVALID, "no pointer that");
 }
 
@@ -124,28 +124,28 @@ static void the_callers_opencl_objects_are_used(void **state)
 {
     const target *on = *state;
     cl_device_id id = ((const qg_opencl_device *)on->device->state)->id;
-    cl_context context = NULL;
-    cl_command_queue commands = NULL;
-    cl_mem memory = NULL;
-    qg_device *device = NULL;
-    qg_queue *queue = NULL;
+    cl_context context = nullptr;
+    cl_command_queue commands = nullptr;
+    cl_mem memory = nullptr;
+    qg_device *device = nullptr;
+    qg_queue *queue = nullptr;
     placement placed;
     trial t;
 
     make_projection(&small, SEED, &t);
     const array *x = &t.arrays[ARRAY_X];
-    assert_ok(OPENCL_CREATE(context, clCreateContext, NULL, 1, &id, NULL, NULL));
+    assert_ok(OPENCL_CREATE(context, clCreateContext, nullptr, 1, &id, nullptr, nullptr));
     assert_ok(OPENCL_CREATE(commands, clCreateCommandQueue, context, id, 0));
     assert_ok(OPENCL_CREATE(memory, clCreateBuffer, context,
                             CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, x->bytes, x->data));
     assert_fails(qg_queue_wrap(on->device, commands, &queue), QG_INVALID, "another cl_context");
-    assert_fails(qg_buffer_wrap(on->device, memory, 4, &(qg_buffer *){0}), QG_INVALID,
+    assert_fails(qg_buffer_wrap(on->device, memory, 4, &(qg_buffer *){}), QG_INVALID,
                  "another cl_context");
 
     assert_ok(qg_device_open(&(qg_device_params){"opencl", .context = context}, &device));
     assert_ok(qg_queue_wrap(device, commands, &queue));
     assert_ok(trial_place(&t, device, &placed));
-    assert_fails(qg_buffer_wrap(device, memory, x->bytes + 1, &(qg_buffer *){0}), QG_INVALID,
+    assert_fails(qg_buffer_wrap(device, memory, x->bytes + 1, &(qg_buffer *){}), QG_INVALID,
                  "the cl_mem holds");
     assert_ok(qg_buffer_wrap(device, memory, x->bytes, &placed.views[ARRAY_X].buffer));
     assert_ok(t.enqueue(&t, &placed, queue));
@@ -174,17 +174,17 @@ static void a_grid_outgrows_one_dispatch(void **state)
     qg_device_close(on.device);
 }
 
-static VkResult lose_device(VkQueue queue, uint32_t count, const VkSubmitInfo *submissions,
-                            VkFence fence)
+static VkResult lose_device([[maybe_unused]] VkQueue queue, [[maybe_unused]] uint32_t count,
+                            [[maybe_unused]] const VkSubmitInfo *submissions,
+                            [[maybe_unused]] VkFence fence)
 {
-    (void)queue, (void)count, (void)submissions, (void)fence;
     return VK_ERROR_DEVICE_LOST;
 }
 
 static void a_lost_device_is_an_error(void **state)
 {
-    qg_device *device = NULL;
-    outcome result = {0};
+    qg_device *device = nullptr;
+    outcome result = {};
     placement placed;
     trial t;
 
@@ -213,5 +213,5 @@ const test native_tests[] = {
     TEST(a_grid_outgrows_one_dispatch, EACH_DEVICE, "vulkan"),
     TEST(a_lost_device_is_an_error, EACH_DEVICE, "vulkan"),
 #endif
-    {0},
+    {},
 };

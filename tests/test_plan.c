@@ -42,12 +42,11 @@ static void assert_can_launch(const qg_product_shape *shape, const qg_step *step
     assert_true(!has_matrices || (shape->is_q8 && (shape->traits->features & QG_HAS_TENSOR)));
 }
 
-static void every_plan_can_launch(void **state)
+static void every_plan_can_launch([[maybe_unused]] void **state)
 {
     const uint32_t lanes = QG_HAS_DOT | QG_HAS_SHUFFLE;
     random_source source = {SEED};
 
-    (void)state;
     for (size_t i = 0; i < 20000; i++) {
         qg_traits traits = {.features = PICK(&source, 0, lanes, lanes | QG_HAS_TENSOR)};
         qg_format format = {.block_words = PICK(&source, 33, 36, 53, 68, 72)};
@@ -82,7 +81,7 @@ static void searched_geometries_keep_the_bits(void **state)
         {{QG_Q4_K, QG_Q4_K}, .rows = 700, .cols = 2816, .batch = 11, .norm = true, .gated = true},
     };
     const target *on = *state;
-    qg_device *as_gpu = NULL;
+    qg_device *as_gpu = nullptr;
 
     assert_ok(qg_device_open(&(qg_device_params){on->name}, &as_gpu));
     as_gpu->described.traits.emulated = false;
@@ -107,5 +106,5 @@ static void searched_geometries_keep_the_bits(void **state)
 const test plan_tests[] = {
     TEST(every_plan_can_launch, ONCE),
     TEST(searched_geometries_keep_the_bits, EACH_DEVICE, "vulkan"),
-    {0},
+    {},
 };

@@ -69,7 +69,7 @@ static void small_bindings_change_no_code(void **state)
 static void assert_codes(const target *on, qg_scheme scheme, const float *values, size_t count,
                          const void *wanted, size_t bytes)
 {
-    uint8_t codes[16] = {0};
+    uint8_t codes[16] = {};
     qg_quantize_params params = {scheme,
                                  1,
                                  {count},
@@ -192,7 +192,7 @@ static void schemes_that_cannot_be_stored_say_why(void **state)
     };
     const target *on = *state;
     qg_queue *queue = qg_device_queue(on->device);
-    qg_buffer *buffer = buffer_of(on, (char[256]){0}, 256);
+    qg_buffer *buffer = buffer_of(on, (char[256]){}, 256);
     qg_quantize_params params = {
         .rank = 2, {2, 8}, {buffer}, {buffer, .offset = 64}, {buffer, .offset = 128}};
     qg_scheme_layout layout;
@@ -221,7 +221,7 @@ static void schemes_that_cannot_be_stored_say_why(void **state)
                                  64,
                                  .scales = &layout,
                                  .scheme = {.block_rank = 1, .block = {16}}};
-    assert_fails(qg_weights_upload(on->device, &weights, &(qg_weights *){0}), QG_UNSUPPORTED,
+    assert_fails(qg_weights_upload(on->device, &weights, &(qg_weights *){}), QG_UNSUPPORTED,
                  "multiple of 32");
 }
 
@@ -233,5 +233,5 @@ const test quantize_tests[] = {
     TEST(tensors_pass_four_billion_values, EACH_DEVICE),
     TEST(scales_outnumber_the_scratch_area, EACH_DEVICE, "cpu"),
     TEST(schemes_that_cannot_be_stored_say_why, EACH_DEVICE, "cpu"),
-    {0},
+    {},
 };

@@ -12,7 +12,7 @@ static size_t from_hex(const char *text, uint8_t *bytes)
     size_t count = strlen(text) / 2;
 
     for (size_t i = 0; i < count; i++)
-        bytes[i] = (uint8_t)strtoul((char[]){text[2 * i], text[2 * i + 1], 0}, NULL, 16);
+        bytes[i] = (uint8_t)strtoul((char[]){text[2 * i], text[2 * i + 1], 0}, nullptr, 16);
     return count;
 }
 
@@ -26,13 +26,12 @@ static uint32_t hash(const void *data, size_t bytes)
     return state;
 }
 
-static void decoders_match_the_gguf_package(void **state)
+static void decoders_match_the_gguf_package([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t i = 0; i < COUNT(pinned_blocks); i++) {
         uint8_t bytes[512];
         double values[256];
-        float singles[256] = {0};
+        float singles[256] = {};
         size_t count = from_hex(pinned_blocks[i].hex, bytes);
         qg_type type = pinned_blocks[i].type;
         size_t cols = count / qg_row_bytes(type, qg_type_block(type)) * qg_type_block(type);
@@ -47,9 +46,8 @@ static void decoders_match_the_gguf_package(void **state)
 }
 
 /* Every bit pattern, and every value halfway between two. */
-static void sixteen_bit_floats_round_to_even(void **state)
+static void sixteen_bit_floats_round_to_even([[maybe_unused]] void **state)
 {
-    (void)state;
     assert_exactly(get_element(QG_F16, &(uint16_t){0x7BFF}, 0), 65504);
     assert_exactly(get_element(QG_F16, &(uint16_t){0x8001}, 0), -0x1p-24);
     assert_exactly(get_element(QG_BF16, &(uint16_t){0x3FC0}, 0), 1.5);
@@ -66,13 +64,12 @@ static void sixteen_bit_floats_round_to_even(void **state)
     }
 }
 
-static void q8_1_rounds_ties_away_from_zero(void **state)
+static void q8_1_rounds_ties_away_from_zero([[maybe_unused]] void **state)
 {
     static const uint8_t wanted[36] = {0x00, 0x3C, 0x10, 0x58, 127, 1, 2, 3, 0xFD};
     float values[32] = {127, 0.5f, 1.5f, 2.5f, -2.5f, 0.49999997f};
     uint8_t block[36];
 
-    (void)state;
     reference_q8_1(values, QG_Q8_1, block);
     assert_memory_equal(block, wanted, 36);
     values[9] = INFINITY;
@@ -80,12 +77,11 @@ static void q8_1_rounds_ties_away_from_zero(void **state)
     assert_memory_equal(block, ((uint8_t[36]){[33] = 0x7E, [35] = 0x7E}), 36);
 }
 
-static void small_floats_match_ml_dtypes(void **state)
+static void small_floats_match_ml_dtypes([[maybe_unused]] void **state)
 {
     static uint8_t codes[65536];
     float values[256];
 
-    (void)state;
     for (size_t i = 0; i < COUNT(pinned_floats); i++) {
         qg_value type = pinned_floats[i].value;
         size_t count = 0;
@@ -109,5 +105,5 @@ const test reference_tests[] = {
     TEST(decoders_match_the_gguf_package, ONCE),
     TEST(sixteen_bit_floats_round_to_even, ONCE),
     TEST(q8_1_rounds_ties_away_from_zero, ONCE),
-    {0},
+    {},
 };

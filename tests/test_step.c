@@ -38,7 +38,7 @@ static void attention_is_batch_invariant(void **state)
 {
     const target *on = *state;
     outcome together;
-    outcome apart = {0};
+    outcome apart = {};
     placement placed;
     trial t;
 
@@ -103,7 +103,7 @@ static void one_program_serves_every_token(void **state)
     qg_queue *queue = qg_device_queue(on->device);
     const float logits[2][4] = {{4, 1, 3, 2}, {1, 2, 3, 4}};
     const int32_t none[8] = {-1, -1, -1, -1, -1, -1, -1, -1};
-    qg_program *step = NULL;
+    qg_program *step = nullptr;
     qg_sample_params sample = {{buffer_of(on, logits, sizeof logits)},
                                ids_of(on, none, 2),
                                2,
@@ -131,8 +131,8 @@ static void looking_ahead_changes_no_result(void **state)
     const attention_settings rope = {4, 2, 32, 2, 70, .decoded = 2, {9, 3}, .rotation = {32}};
     const projection_settings product = {
         {QG_Q4_K}, .rows = 1001, .cols = 1024, .batch = 2, .norm = true};
-    qg_device *device = NULL;
-    qg_program *program = NULL;
+    qg_device *device = nullptr;
+    qg_program *program = nullptr;
     placement placed[2];
     trial trials[2];
 
@@ -148,7 +148,7 @@ static void looking_ahead_changes_no_result(void **state)
     assert_ok(qg_program_end(qg_device_queue(device), &program));
     assert_ok(qg_program_run(program));
     for (size_t i = 0; i < 2; i++) {
-        outcome result = {0};
+        outcome result = {};
         assert_ok(trial_collect(&trials[i], &placed[i], &result));
         assert_verdict(trial_judge(&trials[i], &result), "in a program");
         outcome_free(&result);
@@ -208,7 +208,7 @@ static void bad_steps_name_the_cause(void **state)
         {normal_floats(on, 64).buffer, QG_F16}, {normal_floats(on, 64).buffer, QG_F16}, 1, 4};
     const qg_attention_params good = {x, normal_floats(on, 64), 1, 4, 2, 16, ids, .cache = cache};
     qg_attention_params bad = good;
-    qg_rotation *rotation = NULL;
+    qg_rotation *rotation = nullptr;
 
     assert_ok(qg_attention(queue, &good));
     bad.kv_heads = 3;
@@ -240,5 +240,5 @@ const test step_tests[] = {
     TEST(a_cache_may_outgrow_a_binding, EACH_DEVICE, "vulkan"),
     TEST(a_cache_may_outgrow_a_binding, EACH_DEVICE, "opencl"),
     TEST(bad_steps_name_the_cause, EACH_DEVICE),
-    {0},
+    {},
 };

@@ -9,8 +9,8 @@ static void assert_reads_back(const matrix *m, const qg_weights *weights)
     const qg_weights_params *p = &m->params;
     size_t group_bytes = matrix_scale_bytes(m);
     void *data = allocate(p->bytes, 1);
-    void *scales = p->scales ? allocate(group_bytes, 1) : NULL;
-    void *zeros = p->zeros ? allocate(group_bytes, 1) : NULL;
+    void *scales = p->scales ? allocate(group_bytes, 1) : nullptr;
+    void *zeros = p->zeros ? allocate(group_bytes, 1) : nullptr;
 
     assert_ok(qg_weights_read(weights, data, p->bytes, scales, zeros));
     assert_memory_equal(data, p->data, p->bytes);
@@ -25,7 +25,7 @@ static void assert_reads_back(const matrix *m, const qg_weights *weights)
 
 static void every_format_reads_back_byte_for_byte(void **state)
 {
-    case_list cases = {0};
+    case_list cases = {};
 
     add_built_in_cases(&cases);
     for (const test_case *c = cases.cases; c < cases.cases + cases.count; c++) {
@@ -33,7 +33,7 @@ static void every_format_reads_back_byte_for_byte(void **state)
         if (c->make != make_projection || !s->ragged || s->options.in_place)
             continue;
         matrix m = matrix_random(s->types[0], s->rows, s->cols, s->options, &(random_source){SEED});
-        device_matrix placed = {0};
+        device_matrix placed = {};
         if (s->types[0] != QG_SYMMETRIC) /* whose padding is zero */
             random_fill(&(random_source){SEED}, (void *)m.params.data,
                         m.params.bytes); /* NaN too */
@@ -55,7 +55,7 @@ static void whole_tiles_grow_by_five_percent_at_most(void **state)
         matrix_options options = {.group_size = (size_t)32 << int4 / 2, .zeros = int4 % 2};
         matrix m = matrix_random(i < COUNT(types) ? types[i] : QG_INT4, 2400, 1024, options,
                                  &(random_source){SEED});
-        device_matrix placed = {0};
+        device_matrix placed = {};
         assert_ok(matrix_upload(&m, ((target *)*state)->device, &placed));
         assert_in_range(qg_weights_describe(placed.weights)->device_bytes, matrix_bytes(&m),
                         matrix_bytes(&m) * 105 / 100);
@@ -80,7 +80,7 @@ static void bad_weights_are_refused(void **state)
         {{QG_Q4_K, 1, 0, data, 0}, QG_INVALID, "cols from 1"},
         {{QG_Q4_K, SIZE_MAX, 256, data, 144}, QG_INVALID, "rows is at most"},
         {{QG_Q4_K, 2, 256, data, 144}, QG_INVALID, "bytes is 144"},
-        {{QG_Q4_K, 1, 256, NULL, 144}, QG_INVALID, "data is required"},
+        {{QG_Q4_K, 1, 256, nullptr, 144}, QG_INVALID, "data is required"},
         {{QG_Q4_K, 1, 256, data, 144, .transposed = true}, QG_INVALID, "transposed"},
         {{QG_Q4_K, 1, 256, data, 144, .scales = data}, QG_INVALID, "for int4"},
         {{QG_INT4, 1, 64, data, 32}, QG_INVALID, "scales is required"},
@@ -88,7 +88,7 @@ static void bad_weights_are_refused(void **state)
     };
 
     for (size_t i = 0; i < COUNT(refusals); i++) {
-        qg_weights *weights = NULL;
+        qg_weights *weights = nullptr;
         assert_fails(qg_weights_upload(((target *)*state)->device, &refusals[i].params, &weights),
                      refusals[i].status, refusals[i].words);
         assert_null(weights);
@@ -98,9 +98,9 @@ static void bad_weights_are_refused(void **state)
 static void no_rows_make_no_outputs(void **state)
 {
     const target *on = *state;
-    qg_weights *weights = NULL;
-    qg_view x = {buffer_of(on, (float[256]){0}, 1024)};
-    qg_view y = {buffer_of(on, NULL, 0)};
+    qg_weights *weights = nullptr;
+    qg_view x = {buffer_of(on, (float[256]){}, 1024)};
+    qg_view y = {buffer_of(on, nullptr, 0)};
 
     assert_ok(qg_weights_upload(on->device, &(qg_weights_params){QG_Q4_K, 0, 256}, &weights));
     assert_ok(qg_matmul(qg_device_queue(on->device), &(qg_matmul_params){weights, x, y, 1}));
@@ -110,9 +110,9 @@ static void no_rows_make_no_outputs(void **state)
 static void weights_in_a_freed_buffer_are_an_error(void **state)
 {
     const target *on = *state;
-    qg_weights *weights = NULL;
-    qg_view stored = {buffer_of(on, (float[4]){0}, 16)};
-    qg_view x = {buffer_of(on, (float[2]){0}, 8)};
+    qg_weights *weights = nullptr;
+    qg_view stored = {buffer_of(on, (float[4]){}, 16)};
+    qg_view x = {buffer_of(on, (float[2]){}, 8)};
 
     assert_ok(qg_weights_wrap(stored, 2, 2, false, &weights));
     assert_fails(qg_matmul(qg_device_queue(on->device), &(qg_matmul_params){weights, x, stored, 1}),
@@ -128,5 +128,5 @@ const test weights_tests[] = {
     TEST(bad_weights_are_refused, EACH_DEVICE, "cpu"),
     TEST(no_rows_make_no_outputs, EACH_DEVICE),
     TEST(weights_in_a_freed_buffer_are_an_error, EACH_DEVICE),
-    {0},
+    {},
 };

@@ -18,7 +18,7 @@
 
 /* How many chunks of a thread's range have been taken. Launches use the two counts in turn. */
 typedef struct cpu_range {
-    _Alignas(64) uint32_t taken[2];
+    alignas(64) uint32_t taken[2];
 } cpu_range;
 
 typedef struct cpu_state {
@@ -41,8 +41,8 @@ static qg_status cpu_count(uint32_t *devices)
 /* __builtin_cpu_supports also asks whether the system saves the registers. */
 static void describe_processor(qg_traits *traits)
 {
-    unsigned brand[13] = {0};
-    unsigned leaf[4] = {0};
+    unsigned brand[13] = {};
+    unsigned leaf[4] = {};
 
     for (size_t i = 0; i < 3; i++)
         __get_cpuid(0x80000002 + (unsigned)i, &brand[4 * i], &brand[4 * i + 1], &brand[4 * i + 2],
@@ -67,9 +67,8 @@ static void describe_processor(qg_traits *traits)
 }
 #endif
 
-static qg_status cpu_describe(uint32_t index, qg_traits *traits)
+static qg_status cpu_describe([[maybe_unused]] uint32_t index, qg_traits *traits)
 {
-    (void)index;
     *traits = (qg_traits){
         .units = (uint32_t)omp_get_max_threads(),
         .max_binding = INT64_MAX,
@@ -90,7 +89,7 @@ static qg_status cpu_open(const qg_open_request *request, qg_traits *traits, voi
         traits->units = request->threads;
 
     cpu_state *cpu =
-        aligned_alloc(_Alignof(cpu_state), sizeof *cpu + traits->units * sizeof *cpu->ranges);
+        aligned_alloc(alignof(cpu_state), sizeof *cpu + traits->units * sizeof *cpu->ranges);
     if (!cpu)
         return QG_OUT_OF_HOST_MEMORY();
     cpu->threads = traits->units;
@@ -98,16 +97,16 @@ static qg_status cpu_open(const qg_open_request *request, qg_traits *traits, voi
     return QG_OK;
 }
 
-static qg_status cpu_wrap(void *state, void *native, uint64_t bytes, qg_memory *memory)
+static qg_status cpu_wrap([[maybe_unused]] void *state, void *native, uint64_t bytes,
+                          qg_memory *memory)
 {
-    (void)state;
     *memory = (qg_memory){.handle = native, .bytes = bytes, .origin = (uintptr_t)native};
     return QG_OK;
 }
 
 static qg_status cpu_allocate(void *state, uint64_t bytes, qg_memory *memory)
 {
-    void *pointer = NULL;
+    void *pointer = nullptr;
 
     if (posix_memalign(&pointer, bytes >= HUGE_PAGE ? HUGE_PAGE : 64, bytes) != 0)
         return QG_FAIL(QG_NO_MEMORY, "out of host memory for %zu bytes", (size_t)bytes);
@@ -116,9 +115,8 @@ static qg_status cpu_allocate(void *state, uint64_t bytes, qg_memory *memory)
     return cpu_wrap(state, pointer, bytes, memory);
 }
 
-static void cpu_release(void *state, qg_memory *memory, bool is_wrapped)
+static void cpu_release([[maybe_unused]] void *state, qg_memory *memory, bool is_wrapped)
 {
-    (void)state;
     if (!is_wrapped)
         free(memory->handle);
 }
@@ -128,29 +126,27 @@ static char *host_address(qg_binding binding)
     return (char *)binding.memory->handle + binding.offset;
 }
 
-static qg_status cpu_write(void *state, void *stream, qg_binding target, const void *source)
+static qg_status cpu_write([[maybe_unused]] void *state, [[maybe_unused]] void *stream,
+                           qg_binding target, const void *source)
 {
-    (void)state, (void)stream;
     memmove(host_address(target), source, target.bytes);
     return QG_OK;
 }
 
-static qg_status cpu_read(void *state, void *stream, qg_binding source, void *target)
+static qg_status cpu_read([[maybe_unused]] void *state, [[maybe_unused]] void *stream,
+                          qg_binding source, void *target)
 {
-    (void)state, (void)stream;
     memmove(target, host_address(source), source.bytes);
     return QG_OK;
 }
 
-static qg_status cpu_finish(void *state, void *stream)
+static qg_status cpu_finish([[maybe_unused]] void *state, [[maybe_unused]] void *stream)
 {
-    (void)state, (void)stream;
     return QG_OK;
 }
 
-static qg_status cpu_build(void *state, const qg_kernel_spec *spec, void **kernel)
+static qg_status cpu_build([[maybe_unused]] void *state, const qg_kernel_spec *spec, void **kernel)
 {
-    (void)state;
     /* The table lists the better layers first. */
     for (const qg_cpu_entry *entry = qg_cpu_kernels; entry->name; entry++) {
         if ((entry->features & ~spec->features) != 0 || strcmp(entry->name, spec->name) != 0 ||
@@ -166,9 +162,8 @@ static qg_status cpu_build(void *state, const qg_kernel_spec *spec, void **kerne
     return QG_FAIL(QG_UNSUPPORTED, "the library holds no CPU kernel %s", spec->name);
 }
 
-static void cpu_discard(void *state, void *kernel)
+static void cpu_discard([[maybe_unused]] void *state, void *kernel)
 {
-    (void)state;
     free(kernel);
 }
 
@@ -200,11 +195,11 @@ static void share_launch(cpu_state *cpu, const qg_launch *launch, size_t turn)
     }
 }
 
-static qg_status cpu_submit(void *state, void *stream, const qg_launch *launches, size_t count)
+static qg_status cpu_submit(void *state, [[maybe_unused]] void *stream, const qg_launch *launches,
+                            size_t count)
 {
     cpu_state *cpu = state;
 
-    (void)stream;
     memset(cpu->ranges, 0, cpu->threads * sizeof *cpu->ranges);
 #pragma omp parallel num_threads(cpu->threads)
     for (size_t i = 0; i < count; i++) {

@@ -46,13 +46,13 @@ static qg_status enter(const cuda_state *cuda, int *mode)
 
     qg_status status = CUDA(cuThreadExchangeStreamCaptureMode, mode);
     if (status != QG_OK) /* leave() would take the relaxed mode for the caller's, and keep it */
-        qg_cuda.cuCtxPopCurrent(&(void *){NULL});
+        qg_cuda.cuCtxPopCurrent(&(void *){nullptr});
     return status;
 }
 
 static qg_status leave(int *mode, qg_status status)
 {
-    void *context = NULL;
+    void *context = nullptr;
 
     qg_cuda.cuThreadExchangeStreamCaptureMode(mode);
     qg_cuda.cuCtxPopCurrent(&context);
@@ -133,7 +133,7 @@ static qg_status inspect(uint32_t index, cuda_state *cuda)
 
 static qg_status cuda_describe(uint32_t index, qg_traits *traits)
 {
-    cuda_state cuda = {0};
+    cuda_state cuda = {};
     qg_status status = inspect(index, &cuda);
 
     *traits = cuda.traits;
@@ -145,9 +145,8 @@ static qg_status cuda_open_stream(void *state, void **stream)
     return IN_CONTEXT(state, CUDA(cuStreamCreate, stream, CUDA_STREAM_NON_BLOCKING));
 }
 
-static qg_status cuda_wrap_stream(void *state, void *native)
+static qg_status cuda_wrap_stream([[maybe_unused]] void *state, [[maybe_unused]] void *native)
 {
-    (void)state, (void)native;
     return QG_OK;
 }
 
@@ -202,7 +201,7 @@ static qg_status cuda_open(const qg_open_request *request, qg_traits *traits, vo
 
 static qg_status cuda_allocate(void *state, uint64_t bytes, qg_memory *memory)
 {
-    void *pointer = NULL;
+    void *pointer = nullptr;
 
     QG_TRY(IN_CONTEXT(state, CUDA(cuMemAlloc, &pointer, bytes)));
     *memory = (qg_memory){.handle = pointer, .bytes = bytes, .origin = (uintptr_t)pointer};
@@ -212,8 +211,8 @@ static qg_status cuda_allocate(void *state, uint64_t bytes, qg_memory *memory)
 /* A kernel that touched a wrong address would ruin the whole context, so it is checked here. */
 static qg_status find_memory(void *native, uint64_t bytes, qg_memory *memory)
 {
-    void *first = NULL;
-    void *last = NULL;
+    void *first = nullptr;
+    void *last = nullptr;
 
     if (CUDA(cuPointerGetAttribute, &first, CUDA_POINTER_DEVICE_ADDRESS, native) != QG_OK)
         return QG_FAIL(QG_INVALID, "native is no pointer that this device can use: %s", qg_error());
@@ -330,11 +329,11 @@ static qg_status launch_all(const cuda_state *cuda, void *stream, const qg_launc
         };
         for (size_t slot = 0; slot < SLOT_COUNT; slot++)
             args.slots[slot] = device_address(launch->slots[slot]);
-        args.upcoming = launch->upcoming.memory ? device_address(launch->upcoming) : NULL;
+        args.upcoming = launch->upcoming.memory ? device_address(launch->upcoming) : nullptr;
         args.upcoming_bytes = (uint32_t)launch->upcoming.bytes;
         memcpy(args.params, launch->params, sizeof args.params);
         QG_TRY(CUDA(cuLaunchKernelEx, &config, ((cuda_kernel *)launch->kernel)->function, arguments,
-                    NULL));
+                    nullptr));
     }
     return QG_OK;
 }
@@ -346,7 +345,7 @@ static qg_status cuda_submit(void *state, void *stream, const qg_launch *launche
 
 static qg_status capture_graph(const cuda_state *cuda, cuda_recording *recording)
 {
-    void *graph = NULL;
+    void *graph = nullptr;
 
     QG_TRY(CUDA(cuStreamBeginCapture, cuda->capture_stream, CUDA_CAPTURE_RELAXED));
     qg_status status =

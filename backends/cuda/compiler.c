@@ -19,7 +19,7 @@ static qg_status try_library(const char *path, int driver_major, qg_nvrtc *nvrtc
 {
 #define SYMBOL(name)                                                                               \
     {                                                                                              \
-#name, offsetof(qg_nvrtc, name)                                                            \
+        #name, offsetof(qg_nvrtc, name)                                                            \
     }
     static const qg_symbol symbols[] = {
         SYMBOL(nvrtcVersion),           SYMBOL(nvrtcGetNumSupportedArchs),
@@ -101,8 +101,8 @@ qg_status qg_nvrtc_build(const qg_nvrtc *nvrtc, const qg_kernel_spec *spec, qg_b
 {
     char target[32];
     char compiler[128];
-    char *source = NULL;
-    void *program = NULL;
+    char *source = nullptr;
+    void *program = nullptr;
     const char *options[] = {target, "--fmad=false"};
 
     snprintf(target, sizeof target, "--gpu-architecture=sm_%d", nvrtc->architecture);
@@ -116,7 +116,7 @@ qg_status qg_nvrtc_build(const qg_nvrtc *nvrtc, const qg_kernel_spec *spec, qg_b
         free(source);
         return QG_OK;
     }
-    if (nvrtc->nvrtcCreateProgram(&program, source, spec->name, 0, NULL, NULL) != 0)
+    if (nvrtc->nvrtcCreateProgram(&program, source, spec->name, 0, nullptr, nullptr) != 0)
         status = QG_OUT_OF_HOST_MEMORY();
     else if (nvrtc->nvrtcCompileProgram(program, QG_COUNT(options), options) != 0)
         status = fail_with_log(nvrtc, program, spec->name);

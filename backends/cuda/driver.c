@@ -9,7 +9,7 @@ static qg_load_result loaded;
 
 qg_status qg_cuda_check(int result, const char *call)
 {
-    const char *text = NULL;
+    const char *text = nullptr;
 
     if (result == 0)
         return QG_OK;

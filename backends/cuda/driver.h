@@ -24,7 +24,7 @@ enum {
 
 typedef struct cuda_launch_attribute {
     int id;
-    _Alignas(8) int value[16];
+    alignas(8) int value[16];
 } cuda_launch_attribute;
 
 typedef struct cuda_launch_config {

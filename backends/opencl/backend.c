@@ -13,13 +13,13 @@ typedef struct launch_args {
 static qg_status opencl_describe(uint32_t index, qg_traits *traits)
 {
     qg_opencl_device device;
-    return qg_opencl_find(NULL, index, &device, traits);
+    return qg_opencl_find(nullptr, index, &device, traits);
 }
 
 static qg_status connect(const qg_open_request *request, qg_traits *traits,
                          qg_opencl_device *device)
 {
-    cl_platform_id platform = NULL;
+    cl_platform_id platform = nullptr;
 
     QG_TRY(qg_opencl_find(request->context, request->index, device, traits));
     device->context = request->context;
@@ -27,10 +27,11 @@ static qg_status connect(const qg_open_request *request, qg_traits *traits,
         return OPENCL(clRetainContext, device->context);
 
     QG_TRY(OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id),
-                  &platform, NULL));
+                  &platform, nullptr));
     const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
                                                 (cl_context_properties)platform, 0};
-    return OPENCL_CREATE(device->context, clCreateContext, properties, 1, &device->id, NULL, NULL);
+    return OPENCL_CREATE(device->context, clCreateContext, properties, 1, &device->id, nullptr,
+                         nullptr);
 }
 
 static qg_status opencl_open(const qg_open_request *request, qg_traits *traits, void **state)
@@ -56,27 +57,29 @@ static void opencl_close(void *state)
 static qg_status opencl_allocate(void *state, uint64_t bytes, qg_memory *memory)
 {
     const qg_opencl_device *device = state;
-    cl_mem buffer = NULL;
+    cl_mem buffer = nullptr;
 
-    QG_TRY(OPENCL_CREATE(buffer, clCreateBuffer, device->context, CL_MEM_READ_WRITE, bytes, NULL));
+    QG_TRY(
+        OPENCL_CREATE(buffer, clCreateBuffer, device->context, CL_MEM_READ_WRITE, bytes, nullptr));
     *memory = (qg_memory){.handle = buffer, .bytes = bytes, .space = buffer};
     return QG_OK;
 }
 
 static qg_status opencl_wrap(void *state, void *native, uint64_t bytes, qg_memory *memory)
 {
-    cl_context context = NULL;
-    cl_mem parent = NULL;
-    void *host = NULL;
+    cl_context context = nullptr;
+    cl_mem parent = nullptr;
+    void *host = nullptr;
     size_t size = 0;
     size_t origin = 0;
 
-    QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_CONTEXT, sizeof(cl_context), &context, NULL));
-    QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_SIZE, sizeof size, &size, NULL));
+    QG_TRY(
+        OPENCL(clGetMemObjectInfo, native, CL_MEM_CONTEXT, sizeof(cl_context), &context, nullptr));
+    QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_SIZE, sizeof size, &size, nullptr));
     QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem), &parent,
-                  NULL));
-    QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_OFFSET, sizeof origin, &origin, NULL));
-    QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_HOST_PTR, sizeof host, &host, NULL));
+                  nullptr));
+    QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_OFFSET, sizeof origin, &origin, nullptr));
+    QG_TRY(OPENCL(clGetMemObjectInfo, native, CL_MEM_HOST_PTR, sizeof host, &host, nullptr));
     if (context != ((qg_opencl_device *)state)->context)
         return QG_FAIL(QG_INVALID,
                        "native belongs to another cl_context: open the device with that one");
@@ -91,15 +94,14 @@ static qg_status opencl_wrap(void *state, void *native, uint64_t bytes, qg_memor
     return QG_OK;
 }
 
-static void opencl_release(void *state, qg_memory *memory, bool is_wrapped)
+static void opencl_release([[maybe_unused]] void *state, qg_memory *memory,
+                           [[maybe_unused]] bool is_wrapped)
 {
-    (void)state, (void)is_wrapped;
     qg_opencl.clReleaseMemObject(memory->handle);
 }
 
-static qg_status opencl_finish(void *state, void *stream)
+static qg_status opencl_finish([[maybe_unused]] void *state, void *stream)
 {
-    (void)state;
     return OPENCL(clFinish, stream);
 }
 
@@ -107,15 +109,15 @@ static qg_status opencl_finish(void *state, void *stream)
 static qg_status opencl_write(void *state, void *stream, qg_binding target, const void *source)
 {
     QG_TRY(OPENCL(clEnqueueWriteBuffer, stream, target.memory->handle, CL_TRUE, target.offset,
-                  target.bytes, source, 0, NULL, NULL));
+                  target.bytes, source, 0, nullptr, nullptr));
     return opencl_finish(state, stream);
 }
 
-static qg_status opencl_read(void *state, void *stream, qg_binding source, void *target)
+static qg_status opencl_read([[maybe_unused]] void *state, void *stream, qg_binding source,
+                             void *target)
 {
-    (void)state;
     return OPENCL(clEnqueueReadBuffer, stream, source.memory->handle, CL_TRUE, source.offset,
-                  source.bytes, target, 0, NULL, NULL);
+                  source.bytes, target, 0, nullptr, nullptr);
 }
 
 static qg_status opencl_open_stream(void *state, void **stream)
@@ -128,16 +130,17 @@ static qg_status opencl_wrap_stream(void *state, void *native)
 {
     const qg_opencl_device *device = state;
     cl_command_queue_properties properties = 0;
-    cl_context context = NULL;
-    cl_device_id id = NULL;
+    cl_context context = nullptr;
+    cl_device_id id = nullptr;
 
     if (!native)
         return QG_FAIL(QG_INVALID, "native must be a cl_command_queue");
     QG_TRY(OPENCL(clGetCommandQueueInfo, native, CL_QUEUE_CONTEXT, sizeof(cl_context), &context,
-                  NULL));
-    QG_TRY(OPENCL(clGetCommandQueueInfo, native, CL_QUEUE_DEVICE, sizeof(cl_device_id), &id, NULL));
+                  nullptr));
+    QG_TRY(
+        OPENCL(clGetCommandQueueInfo, native, CL_QUEUE_DEVICE, sizeof(cl_device_id), &id, nullptr));
     QG_TRY(OPENCL(clGetCommandQueueInfo, native, CL_QUEUE_PROPERTIES, sizeof properties,
-                  &properties, NULL));
+                  &properties, nullptr));
     if (context != device->context || id != device->id)
         return QG_FAIL(QG_INVALID, "native belongs to another cl_context or device");
     if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
@@ -145,23 +148,22 @@ static qg_status opencl_wrap_stream(void *state, void *native)
     return OPENCL(clRetainCommandQueue, native);
 }
 
-static void opencl_close_stream(void *state, void *stream, bool is_wrapped)
+static void opencl_close_stream([[maybe_unused]] void *state, void *stream,
+                                [[maybe_unused]] bool is_wrapped)
 {
-    (void)state, (void)is_wrapped;
     qg_opencl.clReleaseCommandQueue(stream);
 }
 
-static void opencl_discard(void *state, void *kernel)
+static void opencl_discard([[maybe_unused]] void *state, void *kernel)
 {
-    (void)state;
     qg_opencl.clReleaseKernel(kernel);
 }
 
-static qg_status opencl_submit(void *state, void *stream, const qg_launch *launches, size_t count)
+static qg_status opencl_submit([[maybe_unused]] void *state, void *stream,
+                               const qg_launch *launches, size_t count)
 {
-    (void)state;
     for (const qg_launch *launch = launches; launch < launches + count; launch++) {
-        launch_args args = {0};
+        launch_args args = {};
         size_t local = launch->threads;
         size_t global = local * launch->groups;
 
@@ -172,8 +174,8 @@ static qg_status opencl_submit(void *state, void *stream, const qg_launch *launc
         }
         memcpy(args.params, launch->params, sizeof launch->params);
         QG_TRY(OPENCL(clSetKernelArg, launch->kernel, SLOT_COUNT, sizeof args, &args));
-        QG_TRY(OPENCL(clEnqueueNDRangeKernel, stream, launch->kernel, 1, NULL, &global, &local, 0,
-                      NULL, NULL));
+        QG_TRY(OPENCL(clEnqueueNDRangeKernel, stream, launch->kernel, 1, nullptr, &global, &local,
+                      0, nullptr, nullptr));
     }
     return OPENCL(clFlush, stream);
 }

@@ -12,16 +12,16 @@
 static cl_program load_cached(const qg_opencl_device *device, const qg_cache_key *key,
                               const char *options)
 {
-    cl_program program = NULL;
+    cl_program program = nullptr;
     qg_blob binary;
 
     if (!qg_cache_load(key, &binary))
-        return NULL;
+        return nullptr;
     if (OPENCL_CREATE(program, clCreateProgramWithBinary, device->context, 1, &device->id,
-                      &binary.bytes, (const unsigned char **)&binary.data, NULL) == QG_OK &&
-        OPENCL(clBuildProgram, program, 1, &device->id, options, NULL, NULL) != QG_OK) {
+                      &binary.bytes, (const unsigned char **)&binary.data, nullptr) == QG_OK &&
+        OPENCL(clBuildProgram, program, 1, &device->id, options, nullptr, nullptr) != QG_OK) {
         qg_opencl.clReleaseProgram(program);
-        program = NULL;
+        program = nullptr;
     }
     free(binary.data);
     return program;
@@ -30,8 +30,8 @@ static cl_program load_cached(const qg_opencl_device *device, const qg_cache_key
 /* A program has a binary for each device of its context, and ours is the only one built. */
 static void store_binary(cl_program program, const qg_cache_key *key)
 {
-    size_t sizes[MAX_CONTEXT_DEVICES] = {0};
-    void *binaries[MAX_CONTEXT_DEVICES] = {0};
+    size_t sizes[MAX_CONTEXT_DEVICES] = {};
+    void *binaries[MAX_CONTEXT_DEVICES] = {};
     size_t bytes = 0;
     size_t ours = 0;
 
@@ -44,7 +44,7 @@ static void store_binary(cl_program program, const qg_cache_key *key)
         return;
     binaries[ours] = malloc(sizes[ours]);
     if (binaries[ours] &&
-        OPENCL(clGetProgramInfo, program, CL_PROGRAM_BINARIES, bytes, binaries, NULL) == QG_OK)
+        OPENCL(clGetProgramInfo, program, CL_PROGRAM_BINARIES, bytes, binaries, nullptr) == QG_OK)
         qg_cache_store(key, (qg_blob){binaries[ours], sizes[ours]});
     free(binaries[ours]);
 }
@@ -52,12 +52,12 @@ static void store_binary(cl_program program, const qg_cache_key *key)
 static qg_status fail_with_log(const qg_opencl_device *device, cl_program program, const char *name)
 {
     size_t bytes = 0;
-    qg_opencl.clGetProgramBuildInfo(program, device->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
+    qg_opencl.clGetProgramBuildInfo(program, device->id, CL_PROGRAM_BUILD_LOG, 0, nullptr, &bytes);
     char *log = calloc(bytes + 1, 1);
 
     if (log)
         qg_opencl.clGetProgramBuildInfo(program, device->id, CL_PROGRAM_BUILD_LOG, bytes, log,
-                                        NULL);
+                                        nullptr);
     qg_set_error("cannot compile %s: %s: %s", name, qg_error(), log ? log : "");
     free(log);
     return QG_DEVICE_ERROR;
@@ -79,8 +79,9 @@ static qg_status find_program(const qg_opencl_device *device, const qg_kernel_sp
     if (*program)
         return QG_OK;
 
-    QG_TRY(OPENCL_CREATE(*program, clCreateProgramWithSource, device->context, 1, &source, NULL));
-    if (OPENCL(clBuildProgram, *program, 1, &device->id, options, NULL, NULL) != QG_OK)
+    QG_TRY(
+        OPENCL_CREATE(*program, clCreateProgramWithSource, device->context, 1, &source, nullptr));
+    if (OPENCL(clBuildProgram, *program, 1, &device->id, options, nullptr, nullptr) != QG_OK)
         return fail_with_log(device, *program, spec->name);
     if (!device->has_own_cache)
         store_binary(*program, &key);
@@ -90,8 +91,8 @@ static qg_status find_program(const qg_opencl_device *device, const qg_kernel_sp
 qg_status qg_opencl_build(void *state, const qg_kernel_spec *spec, void **kernel)
 {
     const qg_opencl_device *device = state;
-    char *source = NULL;
-    cl_program program = NULL;
+    char *source = nullptr;
+    cl_program program = nullptr;
     qg_kernel_spec adapted = *spec;
 
     adapted.features |= device->is_emulated ? QG_IS_EMULATED : 0;

@@ -63,20 +63,20 @@ qg_status qg_opencl_count(uint32_t *devices)
 }
 
 #define DEVICE_INFO(id, name, value)                                                               \
-    OPENCL(clGetDeviceInfo, id, name, sizeof(value), &(value), NULL)
+    OPENCL(clGetDeviceInfo, id, name, sizeof(value), &(value), nullptr)
 
 static qg_status find_features(qg_opencl_device *device, int major_version, qg_traits *traits)
 {
     size_t bytes = 0;
-    QG_TRY(OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_EXTENSIONS, 0, NULL, &bytes));
+    QG_TRY(OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_EXTENSIONS, 0, nullptr, &bytes));
     char *extensions = calloc(bytes + 2, 1);
     if (!extensions)
         return QG_OUT_OF_HOST_MEMORY();
 
     qg_status status =
-        OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_EXTENSIONS, bytes, extensions, NULL);
+        OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_EXTENSIONS, bytes, extensions, nullptr);
     extensions[strlen(extensions)] = ' ';
-    bool is_nvidia = strstr(extensions, "cl_nv_compiler_options ") != NULL;
+    bool is_nvidia = strstr(extensions, "cl_nv_compiler_options ") != nullptr;
     if (major_version >= 3 && strstr(extensions, "cl_khr_integer_dot_product "))
         traits->features |= QG_HAS_DOT;
     if (major_version >= 2 && strstr(extensions, "cl_khr_subgroup_shuffle ") && !traits->emulated)
@@ -108,7 +108,7 @@ static qg_status inspect(qg_opencl_device *device, qg_traits *traits)
     cl_bool is_integrated = 0;
     size_t max_threads = 0;
 
-    *traits = (qg_traits){0};
+    *traits = (qg_traits){};
     QG_TRY(DEVICE_INFO(device->id, CL_DEVICE_NAME, traits->description));
     QG_TRY(DEVICE_INFO(device->id, CL_DEVICE_VERSION, version));
     QG_TRY(DEVICE_INFO(device->id, CL_DRIVER_VERSION, driver));
@@ -138,7 +138,7 @@ static qg_status inspect(qg_opencl_device *device, qg_traits *traits)
     snprintf(device->identity, sizeof device->identity, "%s; %s; %s", traits->description, version,
              driver);
     device->is_emulated = traits->emulated;
-    device->has_own_cache = strcasestr(version, "pocl") != NULL;
+    device->has_own_cache = strcasestr(version, "pocl") != nullptr;
     return find_features(device, number[0] - '0', traits);
 }
 

@@ -38,7 +38,7 @@
     X(clFinish)
 
 typedef struct qg_opencl_driver {
-#define DECLARE(name) __typeof__(name) *(name);
+#define DECLARE(name) typeof(name) *(name);
     OPENCL_FUNCTIONS(DECLARE)
 #undef DECLARE
 } qg_opencl_driver;

@@ -43,7 +43,7 @@ static qg_status open_instance(void)
 
     if (volkInitialize() != VK_SUCCESS)
         return QG_FAIL(QG_UNAVAILABLE, "no Vulkan loader: libvulkan.so.1 cannot be loaded");
-    if (qg_vulkan_check(vkCreateInstance(&info, NULL, &instance), "vkCreateInstance") != QG_OK)
+    if (qg_vulkan_check(vkCreateInstance(&info, nullptr, &instance), "vkCreateInstance") != QG_OK)
         return QG_FAIL(QG_UNAVAILABLE, "the Vulkan loader found no driver for version 1.1 (%s)",
                        qg_error());
     volkLoadInstanceOnly(instance);
@@ -104,15 +104,15 @@ static void *chain_features(uint32_t features, optional_features *f)
         {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_8BIT_STORAGE_FEATURES, &f->halves,
          .storageBuffer8BitAccess = VK_TRUE},
         {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES,
-         features & QG_HAS_TENSOR ? &f->matrices : NULL, .storageBuffer16BitAccess = VK_TRUE},
+         features & QG_HAS_TENSOR ? &f->matrices : nullptr, .storageBuffer16BitAccess = VK_TRUE},
         {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_NV, &f->model,
          .cooperativeMatrix = VK_TRUE},
         {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES, &f->int8,
          .vulkanMemoryModel = VK_TRUE},
-        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES, NULL,
+        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES, nullptr,
          .shaderInt8 = VK_TRUE},
     };
-    return features & QG_HAS_DOT ? f : NULL;
+    return features & QG_HAS_DOT ? f : nullptr;
 }
 
 static qg_status find_extensions(VkPhysicalDevice physical, bool found[EXTENSION_COUNT])
@@ -120,13 +120,13 @@ static qg_status find_extensions(VkPhysicalDevice physical, bool found[EXTENSION
     static const char call[] = "vkEnumerateDeviceExtensionProperties";
     uint32_t count = 0;
 
-    QG_TRY(
-        qg_vulkan_check(vkEnumerateDeviceExtensionProperties(physical, NULL, &count, NULL), call));
+    QG_TRY(qg_vulkan_check(vkEnumerateDeviceExtensionProperties(physical, nullptr, &count, nullptr),
+                           call));
     VkExtensionProperties *list = calloc(count + 1, sizeof *list);
     if (!list)
         return QG_OUT_OF_HOST_MEMORY();
-    qg_status status =
-        qg_vulkan_check(vkEnumerateDeviceExtensionProperties(physical, NULL, &count, list), call);
+    qg_status status = qg_vulkan_check(
+        vkEnumerateDeviceExtensionProperties(physical, nullptr, &count, list), call);
     for (uint32_t i = 0; i < count; i++) {
         for (size_t known = 0; known < EXTENSION_COUNT; known++)
             found[known] |= strcmp(list[i].extensionName, extension_names[known]) == 0;
@@ -185,7 +185,7 @@ static qg_status find_features(vulkan_adapter *adapter)
     VkPhysicalDeviceSubgroupProperties subgroup = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
     VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
-    bool has[EXTENSION_COUNT] = {0};
+    bool has[EXTENSION_COUNT] = {};
     optional_features f;
 
     QG_TRY(find_extensions(adapter->physical, has));
@@ -284,7 +284,7 @@ qg_status qg_vulkan_create_device(vulkan_state *vk)
     };
     VkDevice device = VK_NULL_HANDLE;
 
-    QG_TRY(qg_vulkan_check(vkCreateDevice(vk->adapter.physical, &info, NULL, &device),
+    QG_TRY(qg_vulkan_check(vkCreateDevice(vk->adapter.physical, &info, nullptr, &device),
                            "vkCreateDevice"));
     vk->device = device;
     volkLoadDeviceTable(&vk->table, vk->device);

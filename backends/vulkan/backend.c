@@ -18,14 +18,14 @@ static void vulkan_close(void *state)
 
     if (vk->device) {
         for (size_t i = 0; i < VULKAN_BATCHES; i++) {
-            vk->table.vkDestroyFence(vk->device, vk->batches[i].fence, NULL);
-            vk->table.vkDestroyDescriptorPool(vk->device, vk->batches[i].descriptors, NULL);
+            vk->table.vkDestroyFence(vk->device, vk->batches[i].fence, nullptr);
+            vk->table.vkDestroyDescriptorPool(vk->device, vk->batches[i].descriptors, nullptr);
         }
-        vk->table.vkDestroyCommandPool(vk->device, vk->command_pool, NULL);
+        vk->table.vkDestroyCommandPool(vk->device, vk->command_pool, nullptr);
         qg_vulkan_destroy_buffer(vk, &vk->staging);
-        vk->table.vkDestroyPipelineLayout(vk->device, vk->pipeline_layout, NULL);
-        vk->table.vkDestroyDescriptorSetLayout(vk->device, vk->set_layout, NULL);
-        vk->table.vkDestroyDevice(vk->device, NULL);
+        vk->table.vkDestroyPipelineLayout(vk->device, vk->pipeline_layout, nullptr);
+        vk->table.vkDestroyDescriptorSetLayout(vk->device, vk->set_layout, nullptr);
+        vk->table.vkDestroyDevice(vk->device, nullptr);
     }
     free(vk);
 }

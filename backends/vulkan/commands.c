@@ -54,8 +54,8 @@ static qg_status begin(vulkan_state *vk, VkCommandBuffer commands, VkCommandBuff
 static void barrier(vulkan_state *vk, VkCommandBuffer commands, VkPipelineStageFlags from,
                     VkAccessFlags written, VkPipelineStageFlags to, VkAccessFlags accessed)
 {
-    VkMemoryBarrier memory = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, written, accessed};
-    vk->table.vkCmdPipelineBarrier(commands, from, to, 0, 1, &memory, 0, NULL, 0, NULL);
+    VkMemoryBarrier memory = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, written, accessed};
+    vk->table.vkCmdPipelineBarrier(commands, from, to, 0, 1, &memory, 0, nullptr, 0, nullptr);
 }
 
 static qg_status bind_slots(vulkan_state *vk, const vulkan_batch *batch, const qg_launch *launch,
@@ -88,9 +88,9 @@ static qg_status bind_slots(vulkan_state *vk, const vulkan_batch *batch, const q
     VkWriteDescriptorSet writes[] = {write, write};
     writes[1].dstBinding = writes[1].descriptorCount = 1;
     writes[1].pBufferInfo = &ranges[SLOT_Y];
-    vk->table.vkUpdateDescriptorSets(vk->device, QG_COUNT(writes), writes, 0, NULL);
+    vk->table.vkUpdateDescriptorSets(vk->device, QG_COUNT(writes), writes, 0, nullptr);
     vk->table.vkCmdBindDescriptorSets(batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
-                                      vk->pipeline_layout, 0, 1, &write.dstSet, 0, NULL);
+                                      vk->pipeline_layout, 0, 1, &write.dstSet, 0, nullptr);
     return QG_OK;
 }
 
@@ -216,12 +216,11 @@ static qg_status drain(vulkan_state *vk)
     return QG_OK;
 }
 
-qg_status qg_vulkan_finish(void *state, void *stream)
+qg_status qg_vulkan_finish(void *state, [[maybe_unused]] void *stream)
 {
     vulkan_state *vk = state;
     qg_status status = vk->has_lost_work ? check_health(vk) : note_health(vk, drain(vk));
 
-    (void)stream;
     if (status !=
         QG_OK) /* what was sent may still be running, and the caller may free its memory */
         vk->table.vkDeviceWaitIdle(vk->device);
@@ -230,7 +229,7 @@ qg_status qg_vulkan_finish(void *state, void *stream)
 
 qg_status qg_vulkan_copy(vulkan_state *vk, VkBuffer source, VkBuffer target, VkBufferCopy range)
 {
-    vulkan_batch *batch = NULL;
+    vulkan_batch *batch = nullptr;
 
     QG_TRY(check_health(vk));
     QG_TRY(note_health(vk, open_batch(vk, &batch)));
@@ -241,14 +240,14 @@ qg_status qg_vulkan_copy(vulkan_state *vk, VkBuffer source, VkBuffer target, VkB
             VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT |
                 VK_PIPELINE_STAGE_HOST_BIT,
             SHADER_ACCESS | TRANSFER_ACCESS | VK_ACCESS_HOST_READ_BIT);
-    return qg_vulkan_finish(vk, NULL);
+    return qg_vulkan_finish(vk, nullptr);
 }
 
 /* A submission costs more than a small kernel, so calls gather while the device is busy. */
 static qg_status enqueue(vulkan_state *vk, const qg_launch *launches, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        vulkan_batch *batch = NULL;
+        vulkan_batch *batch = nullptr;
         QG_TRY(open_batch(vk, &batch));
         QG_TRY(encode(vk, batch, &launches[i]));
     }
@@ -258,9 +257,9 @@ static qg_status enqueue(vulkan_state *vk, const qg_launch *launches, size_t cou
     return is_busy ? QG_OK : flush(vk);
 }
 
-qg_status qg_vulkan_submit(void *state, void *stream, const qg_launch *launches, size_t count)
+qg_status qg_vulkan_submit(void *state, [[maybe_unused]] void *stream, const qg_launch *launches,
+                           size_t count)
 {
-    (void)stream;
     QG_TRY(check_health(state));
     return note_health(state, enqueue(state, launches, count));
 }
@@ -289,9 +288,8 @@ qg_status qg_vulkan_record(void *state, const qg_launch *launches, size_t count,
     return status;
 }
 
-qg_status qg_vulkan_replay(void *state, void *stream, void *recording)
+qg_status qg_vulkan_replay(void *state, [[maybe_unused]] void *stream, void *recording)
 {
-    (void)stream;
     QG_TRY(check_health(state));
     QG_TRY(note_health(state, flush(state)));
     return note_health(state, send(state, ((vulkan_batch *)recording)->commands));
@@ -304,6 +302,6 @@ void qg_vulkan_forget(void *state, void *recording)
 
     if (batch->commands)
         vk->table.vkFreeCommandBuffers(vk->device, vk->command_pool, 1, &batch->commands);
-    vk->table.vkDestroyDescriptorPool(vk->device, batch->descriptors, NULL);
+    vk->table.vkDestroyDescriptorPool(vk->device, batch->descriptors, nullptr);
     free(batch);
 }

@@ -48,8 +48,8 @@ static qg_status create_buffer(vulkan_state *vk, uint64_t bytes, VkMemoryPropert
 
 void qg_vulkan_destroy_buffer(vulkan_state *vk, const vulkan_buffer *buffer)
 {
-    vk->table.vkDestroyBuffer(vk->device, buffer->buffer, NULL);
-    vk->table.vkFreeMemory(vk->device, buffer->memory, NULL);
+    vk->table.vkDestroyBuffer(vk->device, buffer->buffer, nullptr);
+    vk->table.vkFreeMemory(vk->device, buffer->memory, nullptr);
 }
 
 qg_status qg_vulkan_open_staging(vulkan_state *vk)
@@ -61,9 +61,8 @@ qg_status qg_vulkan_open_staging(vulkan_state *vk)
                   &vk->staging_bytes);
 }
 
-void qg_vulkan_release(void *state, qg_memory *memory, bool is_wrapped)
+void qg_vulkan_release(void *state, qg_memory *memory, [[maybe_unused]] bool is_wrapped)
 {
-    (void)is_wrapped;
     qg_vulkan_destroy_buffer(state, memory->handle);
     free(memory->handle);
 }
@@ -83,12 +82,12 @@ qg_status qg_vulkan_allocate(void *state, uint64_t bytes, qg_memory *memory)
     return status;
 }
 
-qg_status qg_vulkan_write(void *state, void *stream, qg_binding target, const void *source)
+qg_status qg_vulkan_write(void *state, [[maybe_unused]] void *stream, qg_binding target,
+                          const void *source)
 {
     vulkan_state *vk = state;
     const vulkan_buffer *buffer = target.memory->handle;
 
-    (void)stream;
     for (uint64_t done = 0; done < target.bytes; done += VULKAN_STAGING_BYTES) {
         VkBufferCopy range = {0, target.offset + done,
                               QG_MIN(target.bytes - done, VULKAN_STAGING_BYTES)};
@@ -98,12 +97,12 @@ qg_status qg_vulkan_write(void *state, void *stream, qg_binding target, const vo
     return QG_OK;
 }
 
-qg_status qg_vulkan_read(void *state, void *stream, qg_binding source, void *target)
+qg_status qg_vulkan_read(void *state, [[maybe_unused]] void *stream, qg_binding source,
+                         void *target)
 {
     vulkan_state *vk = state;
     const vulkan_buffer *buffer = source.memory->handle;
 
-    (void)stream;
     for (uint64_t done = 0; done < source.bytes; done += VULKAN_STAGING_BYTES) {
         VkBufferCopy range = {source.offset + done, 0,
                               QG_MIN(source.bytes - done, VULKAN_STAGING_BYTES)};

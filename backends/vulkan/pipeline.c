@@ -69,16 +69,16 @@ static qg_status create_pipeline(vulkan_state *vk, const qg_kernel_spec *spec,
         entries[i] = (VkSpecializationMapEntry){i, i * 4, sizeof(uint32_t)};
     QG_TRY(VULKAN_CREATE(vk, vkCreateShaderModule, &code, &info.stage.module));
     qg_status status =
-        VULKAN(vk, vkCreateComputePipelines, vk->device, cache, 1, &info, NULL, pipeline);
-    vk->table.vkDestroyShaderModule(vk->device, info.stage.module, NULL);
+        VULKAN(vk, vkCreateComputePipelines, vk->device, cache, 1, &info, nullptr, pipeline);
+    vk->table.vkDestroyShaderModule(vk->device, info.stage.module, nullptr);
     return status;
 }
 
 static void store_cache(vulkan_state *vk, VkPipelineCache cache, const qg_cache_key *key)
 {
-    qg_blob data = {0};
+    qg_blob data = {};
 
-    if (VULKAN(vk, vkGetPipelineCacheData, vk->device, cache, &data.bytes, NULL) != QG_OK ||
+    if (VULKAN(vk, vkGetPipelineCacheData, vk->device, cache, &data.bytes, nullptr) != QG_OK ||
         data.bytes == 0)
         return;
     data.data = malloc(data.bytes);
@@ -108,7 +108,7 @@ qg_status qg_vulkan_build(void *state, const qg_kernel_spec *spec, void **kernel
 
     char compiler[256];
     qg_cache_key key = {compiler, module->data, module->bytes};
-    qg_blob cached = {0};
+    qg_blob cached = {};
     name_compiler(&vk->adapter.properties, spec, compiler);
     bool is_cached = qg_cache_load(&key, &cached);
 
@@ -124,12 +124,12 @@ qg_status qg_vulkan_build(void *state, const qg_kernel_spec *spec, void **kernel
         status = create_pipeline(vk, spec, module, cache, (VkPipeline *)kernel);
     if (status == QG_OK && !is_cached)
         store_cache(vk, cache, &key);
-    vk->table.vkDestroyPipelineCache(vk->device, cache, NULL);
+    vk->table.vkDestroyPipelineCache(vk->device, cache, nullptr);
     return status;
 }
 
 void qg_vulkan_discard(void *state, void *kernel)
 {
     vulkan_state *vk = state;
-    vk->table.vkDestroyPipeline(vk->device, kernel, NULL);
+    vk->table.vkDestroyPipeline(vk->device, kernel, nullptr);
 }

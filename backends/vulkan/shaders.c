@@ -10,7 +10,7 @@ static qg_load_result unpacked;
 static qg_status unpack(void)
 {
     const qg_packed_files *files = &qg_spirv_modules_packed;
-    size_t (*decompress)(void *, size_t, const void *, size_t) = NULL;
+    size_t (*decompress)(void *, size_t, const void *, size_t) = nullptr;
 
     QG_TRY(qg_library_open("libzstd.so.1", &(qg_symbol){"ZSTD_decompress"}, 1, &decompress));
     if (decompress(files->room, files->room_bytes, files->frame, files->frame_bytes) !=

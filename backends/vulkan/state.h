@@ -60,7 +60,7 @@ typedef struct vulkan_push_constants {
     uint32_t params[P_COUNT];
 } vulkan_push_constants;
 
-_Static_assert(sizeof(vulkan_push_constants) <= 128, "Vulkan promises 128 bytes of push constants");
+static_assert(sizeof(vulkan_push_constants) <= 128, "Vulkan promises 128 bytes of push constants");
 
 qg_status qg_vulkan_check(VkResult result, const char *call);
 
@@ -69,7 +69,7 @@ qg_status qg_vulkan_check(VkResult result, const char *call);
 /* A failure leaves the handle undefined, so it is cleared for whoever cleans up. */
 #define VULKAN_CREATE(vk, name, info, handle)                                                      \
     __extension__({                                                                                \
-        VkResult created = (vk)->table.name((vk)->device, info, NULL, handle);                     \
+        VkResult created = (vk)->table.name((vk)->device, info, nullptr, handle);                  \
         if (created < VK_SUCCESS)                                                                  \
             *(handle) = VK_NULL_HANDLE;                                                            \
         qg_vulkan_check(created, #name);                                                           \

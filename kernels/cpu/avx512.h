@@ -71,9 +71,9 @@ FN word pick_lanes(word a, word b, word indices)
     return (word)_mm512_permutex2var_epi32((__m512i)a, (__m512i)indices, (__m512i)b);
 }
 
-FN void dot_step(dot_sum *sum, word quants, word codes, uint bits, uint step, uint steps)
+FN void dot_step(dot_sum *sum, word quants, word codes, [[maybe_unused]] uint bits,
+                 [[maybe_unused]] uint step, [[maybe_unused]] uint steps)
 {
-    (void)bits, (void)step, (void)steps;
     /* As an intrinsic, GCC copies the accumulator in and out around each use. */
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum->total) : "v"(quants), "v"(codes));
 }

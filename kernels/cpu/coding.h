@@ -210,7 +210,7 @@ static __attribute__((noinline)) void code_steps(const chunk *c, size_t first, s
 static void code_blocks(chunk *c, uint type, uint value)
 {
     size_t spans = c->blocks * c->block_spans;
-    word offsets = {0};
+    word offsets = {};
 
     for (size_t i = 0; i < DIVIDE_UP(c->blocks, LANES); i++) {
         offsets = larger(offsets, as_word(c->scales[i]) - (0x3F800000u - QUICK_RANGE));

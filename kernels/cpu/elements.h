@@ -6,7 +6,7 @@
 /* Up to a vector of bytes, followed by zeros. Nothing past `bytes` is read. */
 FN word load_short(const char *source, size_t bytes)
 {
-    word value = {0};
+    word value = {};
     if (bytes == 4) /* one scale, often enough to matter */
         memcpy(&value, source, 4);
     else
@@ -24,7 +24,7 @@ FN real load_vector(const void *source, uint type)
 /* Elements `first` onwards of an array of `count`. Those past its end are 0. */
 FN real load_elements(const char *array, uint type, uint first, uint count)
 {
-    word spare = {0};
+    word spare = {};
     const void *source = &spare;
 
     if (first + LANES <= count)

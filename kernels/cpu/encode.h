@@ -18,7 +18,7 @@ static void load_sub(block_source from, uint sub, real values[SUB_COLS])
     const qg_cpu_args *args = from->args;
 
     for (uint first = 0; first < SUB_COLS; first += LANES) {
-        word square[LANES] = {0};
+        word square[LANES] = {};
         for (uint lane = 0; lane < from->lanes; lane++)
             square[lane] = as_word(load_elements(
                 args->slots[SLOT_X] + from->rows[lane] * PARAM(P_X_STRIDE), PARAM(P_X_TYPE),

@@ -13,7 +13,7 @@ void KERNEL_NAME(norm)(const qg_cpu_args *args, uint first, uint end)
                         head_first * ELEMENT_BYTES(PARAM(P_X_TYPE));
         char *y = args->slots[SLOT_Y] + token * PARAM(P_Y_STRIDE) +
                   head_first * ELEMENT_BYTES(PARAM(P_Y_TYPE));
-        real squares = {0};
+        real squares = {};
         for (uint col = 0; col < cols; col += LANES) {
             real values = load_elements(x, PARAM(P_X_TYPE), col, cols);
             squares = multiply_add(values, values, squares);

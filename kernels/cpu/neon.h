@@ -70,9 +70,9 @@ FN word pick_lanes(word a, word b, word indices)
     ((word)vdotq_s32((int32x4_t)(total), (int8x16_t)(a), (int8x16_t)(b)))
 
 /* SDOT reads a quant's top bit as -128, so that bit goes on its own. */
-FN void dot_step(dot_sum *sum, word quants, word codes, uint bits, uint step, uint steps)
+FN void dot_step(dot_sum *sum, word quants, word codes, uint bits, [[maybe_unused]] uint step,
+                 [[maybe_unused]] uint steps)
 {
-    (void)step, (void)steps;
     if (bits == 8) {
         sum->total -= signed_dot(splat_word(0), quants & 0x80808080u, codes);
         quants &= 0x7F7F7F7Fu;

@@ -49,7 +49,7 @@ FN void store_bytes(void *target, word value)
 /* Lanes of a, then b, by index. */
 FN word pick_lanes(word a, word b, word indices)
 {
-    word picked = {0};
+    word picked = {};
     UNROLL
     for (uint i = 0; i < LANES; i++)
         picked[i] = indices[i] < LANES ? a[indices[i] % LANES] : b[indices[i] % LANES];
@@ -62,9 +62,9 @@ FN word add_pair(signed_pairs products)
 }
 
 /* A product of a quant and a code always fits 16 bits, and below 8-bit quants so do two. */
-FN void dot_step(dot_sum *sum, word quants, word codes, uint bits, uint step, uint steps)
+FN void dot_step(dot_sum *sum, word quants, word codes, uint bits, [[maybe_unused]] uint step,
+                 [[maybe_unused]] uint steps)
 {
-    (void)step, (void)steps;
     signed_pairs even = (signed_pairs)((unsigned_pairs)quants & 255) *
                         ((signed_pairs)((unsigned_pairs)codes << 8) >> 8);
     signed_pairs odd = (signed_pairs)((unsigned_pairs)quants >> 8) * ((signed_pairs)codes >> 8);

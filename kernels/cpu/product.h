@@ -26,9 +26,8 @@ FN word word_at(block b, uint index)
     return b.words[index];
 }
 
-FN size_t block_words(block b)
+FN size_t block_words([[maybe_unused]] block b)
 {
-    (void)b;
     return BLOCK_WORDS;
 }
 
@@ -49,7 +48,7 @@ typedef struct pass {
     uint blocks;
 } pass;
 
-#define MOST_SUB_BYTES (block_words((block){NULL, SCALING(SCALE_F32, 3)}) * sizeof(word) / SUBS)
+#define MOST_SUB_BYTES (block_words((block){nullptr, SCALING(SCALE_F32, 3)}) * sizeof(word) / SUBS)
 
 /* Part `part` of the `parts` of a sub-block's share. Spread out, the requests never fill the queue.
  */
@@ -132,10 +131,9 @@ FN void multiply_block_q8(const pass *p, size_t index, uint tokens, item_sums su
 #endif
 
 /* For columns in order. A scale whose type is not known here would be decoded for each. */
-FN real next_weight(block b, uint sub, uint col, real *scale)
+FN real next_weight(block b, uint sub, uint col, [[maybe_unused]] real *scale)
 {
 #ifdef DENSE_BYTES
-    (void)scale;
     return block_value(b, sub, col);
 #else
     if (col % SCALE_COLS == 0)
@@ -225,7 +223,7 @@ void KERNEL_NAME(product_q8)(const qg_cpu_args *args, uint first, uint end)
     static const precision plan = {
         sizeof(qg_cpu_staged_q8),
         Q8_TOKENS,
-        {NULL, pass_q8_1, pass_q8_2, pass_q8_3, pass_q8_4},
+        {nullptr, pass_q8_1, pass_q8_2, pass_q8_3, pass_q8_4},
     };
     run_items(args, &plan, first, end);
 }

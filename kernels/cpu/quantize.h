@@ -64,7 +64,7 @@ FN word larger_of_type(word a, word b, uint type)
 FN word spans_largest(const char *x, uint type, size_t first, size_t count, bool prefetches)
 {
     const size_t vectors = SPAN_VECTORS * ELEMENT_BYTES(type) / 4;
-    word largest = {0};
+    word largest = {};
 
     for (size_t span = first; span < first + count; span++) {
         if (prefetches)
@@ -94,7 +94,7 @@ static word any_largest(const char *x, uint type, size_t spans, bool prefetches)
 static uint finite_largest(const char *x, uint type, size_t spans)
 {
     uint largest = largest_lane(any_largest(x, type, spans, true))[0];
-    word finite = {0};
+    word finite = {};
 
     if (largest < F32_INFINITY)
         return largest;
@@ -178,7 +178,7 @@ static __attribute__((noinline)) void compute_scales(const qg_cpu_args *args, ch
     const size_t count = c->blocks;
     size_t block_bytes = c->block_spans * SPAN_COLS * PARAM(Q_X_STRIDE);
     word largest[MOST_BLOCKS / LANES];
-    word overall = {0};
+    word overall = {};
 
     for (size_t first = 0; first < count; first += LANES) {
         uint blocks = fewer(LANES, count - first);
@@ -222,7 +222,7 @@ static void find_scales(const qg_cpu_args *args, chunk *c, size_t at)
     }
     c->largest = any_largest(c->x, PARAM(P_X_TYPE), c->blocks * c->block_spans, false);
     for (size_t first = 0; first < c->blocks; first += LANES) {
-        word bits = {0};
+        word bits = {};
         for (uint lane = 0; lane < LANES; lane++)
             bits[lane] = get_bytes(args->slots[SLOT_SOURCE] + at +
                                        fewer(first + lane, c->blocks - 1) * stride,

@@ -9,7 +9,7 @@ void KERNEL_NAME(scan)(const qg_cpu_args *args, uint first, uint end)
     size_t begin = (size_t)first * QG_CPU_SCAN_QUADS * 16;
     size_t bytes = (size_t)fewer(end * QG_CPU_SCAN_QUADS, PARAM(P_COLS)) * 16 - begin;
     size_t stream_bytes = bytes / SCAN_STREAMS / sizeof(word) * sizeof(word);
-    word seen = {0};
+    word seen = {};
 
     if (PARAM(P_Y_TYPE) != ELEMENT_NONE) {
         memcpy(args->slots[SLOT_Y] + begin, args->slots[SLOT_X] + begin, bytes);

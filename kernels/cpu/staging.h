@@ -32,7 +32,7 @@ FN real gather_elements(const qg_cpu_args *args, const char *array, uint type, u
         return load_elements(array, type, first, PARAM(P_COLS));
 
     const uint32_t *columns = (const uint32_t *)args->slots[SLOT_EXTRA] + first;
-    char picked[sizeof(word)] = {0};
+    char picked[sizeof(word)] = {};
     for (size_t i = 0; i < LANES; i++) {
         if (columns[i] >= PARAM(P_COLS))
             continue;
@@ -54,7 +54,7 @@ static float load_block(const qg_cpu_args *args, uint item, real values[BLOCK_VE
 {
     const char *row = x_row(args, item);
     uint first = item % PARAM(P_BLOCKS) * BLOCK_COLS;
-    real squares = {0};
+    real squares = {};
 
     for (uint i = 0; i < BLOCK_VECTORS; i++) {
         real x = gather_elements(args, row, PARAM(P_X_TYPE), first + i * LANES);
@@ -69,7 +69,7 @@ static float load_block(const qg_cpu_args *args, uint item, real values[BLOCK_VE
 
 FN word sub_largest(const real values[SUB_VECTORS])
 {
-    word largest = {0};
+    word largest = {};
     UNROLL
     for (uint i = 0; i < SUB_VECTORS; i++)
         largest = larger(largest, magnitude_bits(values[i]));

@@ -162,7 +162,7 @@ FN word load_codes(const char *row, size_t vector, uint width)
 {
     const char *at = row + vector * LANES * width / 8;
     word first_bits = LANE_NUMBERS * width;
-    word packed = {0};
+    word packed = {};
 
     if (width == 32)
         return load_word(at);

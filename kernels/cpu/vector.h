@@ -1,7 +1,6 @@
 /* The kernel dialect on the CPU, where a word is a vector of LANES. The including layer sets LANES
  * and adds what needs its instruction set. */
 #include <math.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -34,12 +33,12 @@ typedef float real __attribute__((vector_size(4 * LANES)));
 
 FN word splat_word(uint value)
 {
-    return (word){0} + value;
+    return (word){} + value;
 }
 
 FN real splat_real(float value)
 {
-    return value - (real){0}; /* unlike adding zero, this changes no value and so costs nothing */
+    return value - (real){}; /* unlike adding zero, this changes no value and so costs nothing */
 }
 
 FN word blend(integer mask, word if_set, word otherwise)

@@ -50,7 +50,7 @@ FN place find_place(context cx, uint group)
 }
 
 #define BYTES_ALONG(strides, col, row, plane)                                                      \
-    ((col)*PARAM(strides) + (row)*PARAM((strides) + 1) + (plane)*PARAM((strides) + 2))
+    ((col) * PARAM(strides) + (row) * PARAM((strides) + 1) + (plane) * PARAM((strides) + 2))
 
 #define BLOCK_ALONG(axis, index)                                                                   \
     (HAS_MODE(MODE_SHIFTS) ? (index) >> PARAM(Q_BLOCK + (axis))                                    \

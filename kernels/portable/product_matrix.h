@@ -21,9 +21,9 @@
 #define ROW_QUADS (MATRIX_LANE_QUADS - 1u)
 #define ROW_AT(row)                                                                                \
     (PARAM(P_PARTIALS_AT) - (THREAD_ID / MATRIX_LANES + 1u) * MATRIX_LANES * MATRIX_LANE_QUADS +   \
-     (row)*ROW_QUADS)
+     (row) * ROW_QUADS)
 #define FACTORS_AT(row) (ROW_AT(MATRIX_LANES) + (row))
-#define TOKEN_AT(token) (w.staged_at + (token)*STAGED_QUADS)
+#define TOKEN_AT(token) (w.staged_at + (token) * STAGED_QUADS)
 
 FN word row_factor(block b, uint index)
 {

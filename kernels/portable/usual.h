@@ -20,5 +20,5 @@ FN uint usual_param(uint index, uint given)
 }
 
 #define PARAM(index)                                                                               \
-    ((1u << (index)&USUAL_PARAMS) != 0u ? usual_param(index, LAUNCH_PARAM(index))                  \
-                                        : LAUNCH_PARAM(index))
+    ((1u << (index) & USUAL_PARAMS) != 0u ? usual_param(index, LAUNCH_PARAM(index))                \
+                                          : LAUNCH_PARAM(index))

@@ -1,7 +1,6 @@
 /* The kernel dialect in plain C, for portable kernels that have no vector form. A work-group is
  * one thread. The including file defines KERNEL_ENTRY. */
 #include <math.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -31,7 +30,7 @@ typedef struct thread_state {
 typedef thread_state *context;
 
 /* Decoders read these where there is no context at hand. */
-static _Thread_local const uint32_t *constants;
+static thread_local const uint32_t *constants;
 #define LAYOUT (constants[C_LAYOUT])
 #define BLOCK_SCALING (constants[C_SCALING])
 #define FIXED_MODE 0u
@@ -53,7 +52,7 @@ static _Thread_local const uint32_t *constants;
 #define release_successor()
 
 #define BYTES_AT(slot, at) (cx->args.slots[slot] + (at))
-#define LOAD_AS(type, slot, at) (*(type *)memcpy(&(type){0}, BYTES_AT(slot, at), sizeof(type)))
+#define LOAD_AS(type, slot, at) (*(type *)memcpy(&(type){}, BYTES_AT(slot, at), sizeof(type)))
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a type takes none */
 #define STORE_AS(type, slot, at, value) memcpy(BYTES_AT(slot, at), (type[]){value}, sizeof(type))
 #define LOAD8(slot, at) ((uint)LOAD_AS(uint8_t, slot, at))
@@ -84,12 +83,12 @@ static _Thread_local const uint32_t *constants;
 
 FN real as_real(word bits)
 {
-    return *(real *)memcpy(&(real){0}, &bits, 4);
+    return *(real *)memcpy(&(real){}, &bits, 4);
 }
 
 FN word as_word(real value)
 {
-    return *(word *)memcpy(&(word){0}, &value, 4);
+    return *(word *)memcpy(&(word){}, &value, 4);
 }
 
 FN quad make_quad(word x, word y, word z, word w)

@@ -48,7 +48,7 @@ typedef thread_state *context;
 #define LOAD128(slot, at) (*(__global const quad *)BYTES_AT(slot, at))
 #define LOAD_PACKED LOAD128
 #define STORE16(slot, at, value) (*(__global ushort *)BYTES_AT(slot, at) = (ushort)(value))
-#define LOAD8(slot, at) ((uint)*BYTES_AT(slot, at))
+#define LOAD8(slot, at) ((uint)BYTES_AT(slot, at)[0])
 #define STORE8(slot, at, value) (*BYTES_AT(slot, at) = (uchar)(value))
 #define RAISE32(slot, at, value) atomic_max((__global uint *)BYTES_AT(slot, at), value)
 #define STORE32(slot, at, value) (*(__global uint *)BYTES_AT(slot, at) = (value))

@@ -103,9 +103,9 @@ static bool borrow_tensor(const char *name, array *borrowed)
 {
     if (!require_tensor(name, borrowed->object))
         return false;
-    borrowed->capsule = PyObject_CallFunctionObjArgs(torch.to_dlpack, borrowed->object, NULL);
+    borrowed->capsule = PyObject_CallFunctionObjArgs(torch.to_dlpack, borrowed->object, nullptr);
     const dlpack_tensor *tensor =
-        borrowed->capsule ? PyCapsule_GetPointer(borrowed->capsule, "dltensor") : NULL;
+        borrowed->capsule ? PyCapsule_GetPointer(borrowed->capsule, "dltensor") : nullptr;
     if (!tensor || !set_rank(name, tensor->rank, borrowed))
         return false;
     if (tensor->device_type < DLPACK_CPU || tensor->device_type > DLPACK_PINNED)
@@ -161,7 +161,7 @@ void array_release(array *borrowed)
 PyObject *array_copy(const array *source)
 {
     return source->kind == TORCH_TENSOR
-               ? PyObject_CallMethod(source->object, "contiguous", NULL)
+               ? PyObject_CallMethod(source->object, "contiguous", nullptr)
                : PyObject_CallMethod(imported.interop, "contiguous_copy", "(O)", source->object);
 }
 
@@ -175,10 +175,10 @@ static PyObject *allocate_on_current_gpu(PyObject *name, const shape *extent, Py
         step *= extent->sizes[axis] ? extent->sizes[axis] : 1;
     }
     PyObject *strides = shape_to_tuple(&steps);
-    PyObject *element = strides ? PyObject_GetAttr(torch.module, name) : NULL;
-    PyObject *made =
-        element ? PyObject_CallFunctionObjArgs(torch.allocate_on_gpu, sizes, strides, element, NULL)
-                : NULL;
+    PyObject *element = strides ? PyObject_GetAttr(torch.module, name) : nullptr;
+    PyObject *made = element ? PyObject_CallFunctionObjArgs(torch.allocate_on_gpu, sizes, strides,
+                                                            element, nullptr)
+                             : nullptr;
     Py_XDECREF(strides);
     Py_XDECREF(element);
     return made;
@@ -192,30 +192,30 @@ static PyObject *allocate_tensor(const array *like, dtype element, const shape *
     if (like->is_on_gpu && torch.allocate_on_gpu != Py_None) {
         PyObject *gpu = PyObject_CallNoArgs(torch.current_gpu);
         if (!gpu)
-            return NULL;
+            return nullptr;
         bool is_current = PyLong_AsLong(gpu) == like->gpu;
         Py_DECREF(gpu);
         if (is_current)
             return allocate_on_current_gpu(name, extent, sizes);
     }
     return PyObject_CallFunctionObjArgs(torch.allocate, like->object, sizes,
-                                        element == like->dtype ? Py_None : name, NULL);
+                                        element == like->dtype ? Py_None : name, nullptr);
 }
 
 PyObject *array_allocate(const array *like, dtype element, const shape *extent)
 {
     PyObject *sizes = shape_to_tuple(extent);
     PyObject *name = imported.dtype_names[element];
-    PyObject *made = NULL;
+    PyObject *made = nullptr;
 
     if (!sizes)
-        return NULL;
+        return nullptr;
     if (like->kind == TORCH_TENSOR)
         made = allocate_tensor(like, element, extent, sizes);
     else if (element == BFLOAT16)
         raise_status(QG_INVALID, "NumPy has no bfloat16: pass tensors, or choose another dtype");
     else
-        made = PyObject_CallFunctionObjArgs(imported.numpy_empty, sizes, name, NULL);
+        made = PyObject_CallFunctionObjArgs(imported.numpy_empty, sizes, name, nullptr);
     Py_DECREF(sizes);
     return made;
 }
@@ -302,7 +302,7 @@ int to_shape(PyObject *object, void *extent)
 
     if (rank > QG_MAX_RANK)
         return raise_status(QG_INVALID, "%R has more than %d axes", object, QG_MAX_RANK);
-    *parsed = (shape){0};
+    *parsed = (shape){};
     for (Py_ssize_t axis = 0; is_sound && axis < rank; axis++) {
         PyObject *item = PySequence_GetItem(object, axis);
         is_sound = item && to_size(item, &parsed->sizes[parsed->rank++]);

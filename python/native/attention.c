@@ -12,18 +12,18 @@ static PyObject *create_rotation(PyObject *Py_UNUSED(module), PyObject *argument
     connection *device;
     PyObject *factors;
     const char *pairing, *stretch;
-    qg_rotation_params p = {0};
-    qg_rotation *handle = NULL;
+    qg_rotation_params p = {};
+    qg_rotation *handle = nullptr;
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!O&sdsdO", types.connection, &device, to_size, &p.dims,
                           &pairing, &p.theta, &stretch, &p.growth, &factors))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, "rotation");
     p.pairing = choose(&c, "pairing", pairing, "adjacent|halves");
     p.stretch = choose(&c, "stretch", stretch, "linear|ntk");
     const operand *given =
-        take_shaped(&c, "factors", factors, READ | OPTIONAL, (shape){1, {p.dims / 2}}, 1, NULL);
+        take_shaped(&c, "factors", factors, READ | OPTIONAL, (shape){1, {p.dims / 2}}, 1, nullptr);
     expect_dtype(&c, given, FLOAT32);
     p.factors = (void *)given->array.data;
     owned_object *rotation = create_owned(&c, types.rotation, free_rotation);
@@ -67,12 +67,12 @@ static PyObject *rope(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     connection *device;
     PyObject *rotation, *positions, *sequences, *queries, *new_keys, *new_values, *keys, *values;
-    qg_rope_params p = {0};
+    qg_rope_params p = {};
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!OOOOOOOO", types.connection, &device, &rotation, &positions,
                           &sequences, &queries, &new_keys, &new_values, &keys, &values))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, "rope");
     if (rotation != Py_None)
         p.rotation = take_handle(&c, "rotation", rotation, types.rotation);
@@ -106,12 +106,12 @@ static PyObject *attention(PyObject *Py_UNUSED(module), PyObject *arguments)
     connection *device;
     PyObject *queries, *keys, *values, *positions, *sequences, *out;
     const char *element;
-    qg_attention_params p = {0};
+    qg_attention_params p = {};
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!OOOOOfzO", types.connection, &device, &queries, &keys,
                           &values, &positions, &sequences, &p.scale, &element, &out))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, "attention");
     const operand *q = take_tokens(&c, "q", queries, READ, &p.q);
     const operand *half = take_cache(&c, keys, values, READ, &p.cache);
@@ -136,7 +136,7 @@ static PyObject *attention(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyType_Slot slots[] = {
     {Py_tp_doc, "RoPE's angles. Device.rotation() makes one."},
     {Py_tp_dealloc, dealloc_owned},
-    {0},
+    {},
 };
 
 PyType_Spec rotation_spec = {"quadriga.Rotation", sizeof(owned_object), 0, SEALED_TYPE, slots};
@@ -145,5 +145,5 @@ PyMethodDef attention_functions[] = {
     {"create_rotation", create_rotation, METH_VARARGS},
     {"rope", rope, METH_VARARGS},
     {"attention", attention, METH_VARARGS},
-    {0},
+    {},
 };

@@ -1,4 +1,6 @@
 /* Buffer: an array that stays on the device between calls. */
+#include <stdckdint.h>
+
 #include "call.h"
 
 static void free_buffer(owned_object *object)
@@ -9,14 +11,14 @@ static void free_buffer(owned_object *object)
 PyObject *buffer_create(connection *device, dtype element, const shape *extent)
 {
     size_t bytes = dtypes[element].bytes;
-    qg_buffer *handle = NULL;
+    qg_buffer *handle = nullptr;
     call c;
 
     call_begin(&c, device, "buffer");
     if (element == FOREIGN_DTYPE || extent->rank > MOST_AXES)
         call_refuse(&c, "the dtype is unsupported, or there are more than %d axes", MOST_AXES);
     for (size_t axis = 0; axis < extent->rank; axis++) {
-        if (__builtin_mul_overflow(bytes, extent->sizes[axis], &bytes))
+        if (ckd_mul(&bytes, bytes, extent->sizes[axis]))
             call_refuse(&c, "the shape overflows");
     }
     buffer_object *buffer = create_owned(&c, types.buffer, free_buffer);
@@ -31,15 +33,15 @@ PyObject *buffer_create(connection *device, dtype element, const shape *extent)
 
 static PyObject *buffer_like(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    connection *device = NULL;
-    PyObject *source = NULL;
+    connection *device = nullptr;
+    PyObject *source = nullptr;
     array like;
 
     if (!PyArg_ParseTuple(arguments, "O!O", types.connection, &device, &source))
-        return NULL;
+        return nullptr;
     PyObject *made = array_borrow("source", source, &like)
                          ? buffer_create(device, like.dtype, &like.shape)
-                         : NULL;
+                         : nullptr;
     array_release(&like);
     return made;
 }
@@ -51,7 +53,7 @@ static PyObject *write_buffer(PyObject *self, PyObject *source)
 
     call_begin(&c, buffer->owned.owner, "write");
     const operand *from =
-        take_shaped(&c, "source", source, READ | RAW, buffer->shape, ALL_AXES, NULL);
+        take_shaped(&c, "source", source, READ | RAW, buffer->shape, ALL_AXES, nullptr);
     expect_dtype(&c, from, buffer->dtype);
     if (call_enter(&c))
         c.status =
@@ -66,11 +68,11 @@ static PyObject *read_buffer(PyObject *self, PyObject *arguments, PyObject *keyw
     result_spec spec = {"out", Py_None, &like_numpy, buffer->dtype, buffer->shape, ALL_AXES, RAW};
     call c;
 
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|O", (char *[]){"out", NULL},
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|O", (char *[]){"out", nullptr},
                                      &spec.given))
-        return NULL;
+        return nullptr;
     call_begin(&c, buffer->owned.owner, "read");
-    const operand *to = take_result(&c, &spec, NULL);
+    const operand *to = take_result(&c, &spec, nullptr);
     expect_dtype(&c, to, buffer->dtype);
     if (call_enter(&c))
         c.status = qg_buffer_read(c.queue, buffer->owned.handle, 0, to->array.data, to->row_bytes);
@@ -91,19 +93,19 @@ static PyMethodDef methods[] = {
     {"write", write_buffer, METH_O, "Copies from a host array of the same shape and dtype."},
     {"read", (PyCFunction)(void (*)(void))read_buffer, METH_VARARGS | METH_KEYWORDS,
      "Copies to `out` on the host, or to a new NumPy array."},
-    {0},
+    {},
 };
 
-static PyGetSetDef properties[] = {{"shape", get_shape}, {"dtype", get_dtype}, {0}};
+static PyGetSetDef properties[] = {{"shape", get_shape}, {"dtype", get_dtype}, {}};
 
 static PyType_Slot slots[] = {
     {Py_tp_doc, "An array that stays on the device. Device.buffer() makes one."},
     {Py_tp_dealloc, dealloc_owned},
     {Py_tp_methods, methods},
     {Py_tp_getset, properties},
-    {0},
+    {},
 };
 
 PyType_Spec buffer_spec = {"quadriga.Buffer", sizeof(buffer_object), 0, SEALED_TYPE, slots};
 
-PyMethodDef buffer_functions[] = {{"buffer_like", buffer_like, METH_VARARGS}, {0}};
+PyMethodDef buffer_functions[] = {{"buffer_like", buffer_like, METH_VARARGS}, {}};

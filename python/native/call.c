@@ -22,8 +22,8 @@ static qg_status out_of_memory(call *c)
 /* CUDA tensors run on PyTorch's stream, which nothing orders against other operands' queue. */
 static bool uses_torch_stream(call *c)
 {
-    const operand *on_gpu = NULL;
-    const operand *elsewhere = NULL;
+    const operand *on_gpu = nullptr;
+    const operand *elsewhere = nullptr;
 
     for (const operand *o = c->operands; o < c->operands + c->count; o++) {
         if (o->array.is_on_gpu)
@@ -33,7 +33,7 @@ static bool uses_torch_stream(call *c)
     }
     if (on_gpu && elsewhere)
         call_refuse(c, "%s is a CUDA tensor, and %s is not", on_gpu->name, elsewhere->name);
-    return on_gpu != NULL;
+    return on_gpu != nullptr;
 }
 
 /* Queues stay until the device closes, since a captured graph points into their scratch. */
@@ -82,7 +82,7 @@ static qg_status transfer(call *c, const operand *o, bool is_upload)
 static void drop_staging(staging_area *area)
 {
     qg_buffer_free(area->buffer);
-    *area = (staging_area){0};
+    *area = (staging_area){};
 }
 
 static qg_status stage(call *c, operand *o)
@@ -124,7 +124,7 @@ static qg_status bind(call *c, operand *o)
 
 bool call_enter(call *c)
 {
-    void *stream = NULL;
+    void *stream = nullptr;
     bool has_stream = uses_torch_stream(c);
 
     if (c->has_raised || (has_stream && !current_stream(c->device->gpu, &stream))) {
@@ -178,7 +178,7 @@ static PyObject *collect_results(const call *c)
 
 PyObject *call_leave(call *c)
 {
-    PyObject *result = NULL;
+    PyObject *result = nullptr;
 
     if (c->thread) {
         for (size_t i = 0; i < c->count; i++)

@@ -37,7 +37,7 @@ static void disconnect(connection *device)
 
     pthread_mutex_lock(&device->lock);
     qg_device_close(device->device);
-    device->device = NULL;
+    device->device = nullptr;
     while (device->queues) {
         stream_queue *first = device->queues;
         device->queues = first->next;
@@ -99,12 +99,12 @@ static PyObject *describe(const qg_device_info *info)
 
 static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
 {
-    qg_device_list *list = NULL;
+    qg_device_list *list = nullptr;
     PyThreadState *thread = PyEval_SaveThread();
     qg_status status = qg_device_list_create(&list);
 
     PyEval_RestoreThread(thread);
-    PyObject *all = check_status(status) ? PyList_New(0) : NULL;
+    PyObject *all = check_status(status) ? PyList_New(0) : nullptr;
     for (size_t i = 0; all && qg_device_list_get(list, i); i++) {
         PyObject *one = describe(qg_device_list_get(list, i));
         if (!one || PyList_Append(all, one) != 0)
@@ -117,30 +117,30 @@ static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
 
 static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    qg_device_params params = {0};
+    qg_device_params params = {};
     size_t threads = 0;
 
     if (!PyArg_ParseTuple(arguments, "sO&", &params.name, to_size, &threads))
-        return NULL;
+        return nullptr;
     params.threads = threads < UINT32_MAX ? (uint32_t)threads : UINT32_MAX;
     connection *device = (connection *)PyType_GenericAlloc(types.connection, 0);
     if (!device)
-        return NULL;
-    pthread_mutex_init(&device->lock, NULL);
+        return nullptr;
+    pthread_mutex_init(&device->lock, nullptr);
 
     PyThreadState *thread = PyEval_SaveThread();
     qg_status status = qg_device_open(&params, &device->device);
     PyEval_RestoreThread(thread);
     if (!check_status(status)) {
         Py_DECREF(&device->base);
-        return NULL;
+        return nullptr;
     }
 
     const qg_device_info *info = qg_device_describe(device->device);
     snprintf(device->name, sizeof device->name, "%s", info->name);
     device->is_cpu = strcmp(info->backend, "cpu") == 0;
     device->gpu = strcmp(info->backend, "cuda") == 0
-                      ? (int)strtol(info->name + strlen("cuda:"), NULL, 10)
+                      ? (int)strtol(info->name + strlen("cuda:"), nullptr, 10)
                       : -1;
     return Py_BuildValue("NN", device, describe(info));
 }
@@ -148,10 +148,10 @@ static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyMethodDef methods[] = {
     {"close", close_connection, METH_NOARGS},
     {"finish", finish, METH_NOARGS},
-    {0},
+    {},
 };
 
-static PyType_Slot slots[] = {{Py_tp_dealloc, dealloc_connection}, {Py_tp_methods, methods}, {0}};
+static PyType_Slot slots[] = {{Py_tp_dealloc, dealloc_connection}, {Py_tp_methods, methods}, {}};
 
 PyType_Spec connection_spec = {"quadriga._native.Connection", sizeof(connection), 0, SEALED_TYPE,
                                slots};
@@ -159,5 +159,5 @@ PyType_Spec connection_spec = {"quadriga._native.Connection", sizeof(connection)
 PyMethodDef device_functions[] = {
     {"list_devices", list_devices, METH_NOARGS},
     {"open_device", open_device, METH_VARARGS},
-    {0},
+    {},
 };

@@ -19,7 +19,7 @@ static void append(PyObject **list, PyObject *item)
 /* NOLINTNEXTLINE(misc-no-recursion): the reader limits nesting */
 static PyObject *to_object(const qg_gguf_value *value)
 {
-    qg_gguf_value element = {0};
+    qg_gguf_value element = {};
     uint64_t bits = 0;
 
     switch (value->kind) {
@@ -63,7 +63,7 @@ static PyObject *list_tensors(const qg_gguf *file, const char *start)
     const qg_gguf_tensor *tensor;
 
     for (size_t i = 0; list && (tensor = qg_gguf_tensor_at(file, i)); i++) {
-        shape extent = {0};
+        shape extent = {};
         for (size_t axis = tensor->rank; axis-- > 0;)
             extent = shape_append(extent, tensor->dims[axis]);
         append(&list, Py_BuildValue("NsNnnnn", to_text(tensor->name, strlen(tensor->name)),
@@ -77,16 +77,16 @@ static PyObject *list_tensors(const qg_gguf *file, const char *start)
 
 static PyObject *read_gguf(PyObject *source, PyObject *(*list)(const qg_gguf *, const char *))
 {
-    qg_gguf *file = NULL;
+    qg_gguf *file = nullptr;
     Py_buffer bytes;
 
     if (PyObject_GetBuffer(source, &bytes, PyBUF_SIMPLE) != 0)
-        return NULL;
+        return nullptr;
     PyThreadState *thread = PyEval_SaveThread();
     qg_status status = qg_gguf_parse(bytes.buf, (size_t)bytes.len, &file);
     PyEval_RestoreThread(thread);
 
-    PyObject *result = check_status(status) ? list(file, bytes.buf) : NULL;
+    PyObject *result = check_status(status) ? list(file, bytes.buf) : nullptr;
     qg_gguf_close(file);
     PyBuffer_Release(&bytes);
     return result;
@@ -105,5 +105,5 @@ static PyObject *gguf_metadata(PyObject *Py_UNUSED(module), PyObject *source)
 PyMethodDef gguf_functions[] = {
     {"gguf_tensors", gguf_tensors, METH_O},
     {"gguf_metadata", gguf_metadata, METH_O},
-    {0},
+    {},
 };

@@ -13,12 +13,12 @@ static PyObject *norm(PyObject *Py_UNUSED(module), PyObject *arguments)
     connection *device;
     PyObject *source, *gain, *out;
     const char *element;
-    qg_norm_params p = {0};
+    qg_norm_params p = {};
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!OOfO&zO", types.connection, &device, &source, &gain, &p.eps,
                           to_size, &p.heads, &element, &out))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, "norm");
     const operand *x = take(&c, "x", source, READ, 1, &p.x);
     size_t width = shape_last(&x->array.shape);
@@ -39,12 +39,12 @@ static PyObject *elementwise(PyObject *Py_UNUSED(module), PyObject *arguments)
     connection *device;
     PyObject *source, *other, *out;
     const char *kind, *activation, *element;
-    qg_elementwise_params p = {0};
+    qg_elementwise_params p = {};
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!ssOOzO", types.connection, &device, &kind, &activation,
                           &source, &other, &element, &out))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, kind);
     p.kind = choose(&c, "kind", kind, "activate|multiply|add");
     p.activation = choose(&c, "activation", activation, ACTIVATIONS);
@@ -63,12 +63,12 @@ static PyObject *embed(PyObject *Py_UNUSED(module), PyObject *arguments)
     connection *device;
     PyObject *source, *weights, *out;
     const char *element;
-    qg_embed_params p = {0};
+    qg_embed_params p = {};
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!OOzO", types.connection, &device, &source, &weights,
                           &element, &out))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, "embed");
     p.weights = take_handle(&c, "weights", weights, types.weights);
     const operand *ids = take(&c, "ids", source, READ, ALL_AXES, &p.ids);
@@ -90,13 +90,13 @@ static PyObject *sample(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyObject *source, *streams, *positions, *history, *out;
     unsigned long long seed;
     int advances;
-    qg_sample_params p = {0};
+    qg_sample_params p = {};
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!OfO&fKOOfOpO", types.connection, &device, &source,
                           &p.temperature, to_size, &p.top_k, &p.top_p, &seed, &streams, &positions,
                           &p.penalty, &history, &advances, &out))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, "sample");
     const operand *logits = take(&c, "logits", source, READ, 1, &p.logits);
     shape tokens = shape_without_last(logits->array.shape);
@@ -121,5 +121,5 @@ PyMethodDef layer_functions[] = {
     {"elementwise", elementwise, METH_VARARGS},
     {"embed", embed, METH_VARARGS},
     {"sample", sample, METH_VARARGS},
-    {0},
+    {},
 };

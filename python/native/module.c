@@ -25,7 +25,7 @@ bool check_status(qg_status status)
 static PyObject *import_from(const char *module_name, const char *name)
 {
     PyObject *module = PyImport_ImportModule(module_name);
-    PyObject *found = module ? PyObject_GetAttrString(module, name) : NULL;
+    PyObject *found = module ? PyObject_GetAttrString(module, name) : nullptr;
 
     Py_XDECREF(module);
     return found;
@@ -53,7 +53,7 @@ static bool populate(PyObject *module)
 {
     PyMethodDef *tables[] = {device_functions,     buffer_functions, weights_functions,
                              projection_functions, layer_functions,  attention_functions,
-                             quantize_functions,   gguf_functions,   NULL};
+                             quantize_functions,   gguf_functions,   nullptr};
 
     for (PyMethodDef **table = tables; *table; table++) {
         if (PyModule_AddFunctions(module, *table) != 0)

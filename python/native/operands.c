@@ -125,12 +125,12 @@ void *take_handle(call *c, const char *name, PyObject *object, PyTypeObject *typ
     /* The library would have to follow the handle to tell, and that device may be closed. */
     if (!c->has_raised && ((owned_object *)object)->owner != c->device)
         call_refuse(c, "%s belongs to another device", name);
-    return c->has_raised ? NULL : ((owned_object *)object)->handle;
+    return c->has_raised ? nullptr : ((owned_object *)object)->handle;
 }
 
 void *create_owned(call *c, PyTypeObject *type, void (*free_handle)(owned_object *))
 {
-    owned_object *owned = c->has_raised ? NULL : (owned_object *)PyType_GenericAlloc(type, 0);
+    owned_object *owned = c->has_raised ? nullptr : (owned_object *)PyType_GenericAlloc(type, 0);
 
     c->has_raised = !owned;
     if (owned) {
@@ -151,7 +151,7 @@ void expect_shape(call *c, const operand *taken, shape extent)
         return;
 
     PyObject *has = shape_to_tuple(actual);
-    PyObject *needs = has ? shape_to_tuple(&extent) : NULL;
+    PyObject *needs = has ? shape_to_tuple(&extent) : nullptr;
     c->has_raised = !needs;
     call_refuse(c, "%s has shape %R, and needs %R", taken->name, has, needs);
     Py_XDECREF(has);

@@ -19,7 +19,7 @@ typedef struct input {
 
 static qg_weights_info info_of(const call *c, PyObject *weights)
 {
-    return c->has_raised ? (qg_weights_info){0} : ((const weights_object *)weights)->info;
+    return c->has_raised ? (qg_weights_info){} : ((const weights_object *)weights)->info;
 }
 
 /* Returns the result of a projection to no rows, for take_output() to complete. */
@@ -61,7 +61,7 @@ static PyObject *matmul(PyObject *Py_UNUSED(module), PyObject *arguments)
 
     if (!PyArg_ParseTuple(arguments, INPUT_FORMAT "OOOp", INPUT_FIELDS(in), &weights, &bias, &out,
                           &accumulate))
-        return NULL;
+        return nullptr;
     call_begin(&c, in.device, "matmul");
     qg_matmul_params p = {take_handle(&c, "weights", weights, types.weights),
                           .accumulate = accumulate};
@@ -76,14 +76,14 @@ static PyObject *matmul_group(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *group, *biases, *outs;
     int accumulate;
-    qg_matmul_params entries[QG_MAX_GROUP] = {0};
+    qg_matmul_params entries[QG_MAX_GROUP] = {};
     result_spec spec;
     input in;
     call c;
 
     if (!PyArg_ParseTuple(arguments, INPUT_FORMAT "O!O!O!p", INPUT_FIELDS(in), &PyTuple_Type,
                           &group, &PyTuple_Type, &biases, &PyTuple_Type, &outs, &accumulate))
-        return NULL;
+        return nullptr;
     call_begin(&c, in.device, "matmul_group");
     c.returns_tuple = true;
     Py_ssize_t count = PyTuple_Size(group);
@@ -115,7 +115,7 @@ static PyObject *gated(PyObject *Py_UNUSED(module), PyObject *arguments)
 
     if (!PyArg_ParseTuple(arguments, INPUT_FORMAT "OOsO", INPUT_FIELDS(in), &gate, &up, &activation,
                           &out))
-        return NULL;
+        return nullptr;
     call_begin(&c, in.device, "gated");
     qg_matmul_params p = {take_handle(&c, "gate", gate, types.weights)};
     const qg_weights *second = take_handle(&c, "up", up, types.weights);
@@ -132,5 +132,5 @@ PyMethodDef projection_functions[] = {
     {"matmul", matmul, METH_VARARGS},
     {"matmul_group", matmul_group, METH_VARARGS},
     {"gated", gated, METH_VARARGS},
-    {0},
+    {},
 };

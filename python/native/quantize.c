@@ -24,12 +24,12 @@ static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *arguments)
     connection *device;
     PyObject *source, *out, *out_scales;
     const char *name;
-    qg_convert_params p = {0};
+    qg_convert_params p = {};
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!OsOO", types.connection, &device, &source, &name, &out,
                           &out_scales))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, "encode");
     qg_type type = choose_block_type(&c, name);
     const operand *x = take(&c, "x", source, READ, 1, &p.x);
@@ -80,12 +80,12 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *arguments)
     connection *device;
     PyObject *source, *scales, *out;
     const char *name, *element;
-    qg_convert_params p = {0};
+    qg_convert_params p = {};
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!OsOO&zO", types.connection, &device, &source, &name,
                           &scales, to_size, &p.cols, &element, &out))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, "decode");
     qg_type type = choose_block_type(&c, name);
     const operand *blocks = take(&c, "blocks", source, READ | RAW, 1, &p.x);
@@ -107,7 +107,7 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 qg_scheme take_scheme(call *c, PyObject *fields)
 {
-    qg_scheme scheme = {0};
+    qg_scheme scheme = {};
     const char *value, *scale_type, *store;
     size_t packed_dim;
     shape block;
@@ -115,7 +115,7 @@ qg_scheme take_scheme(call *c, PyObject *fields)
     if (c->has_raised)
         return scheme;
     if (PyUnicode_Check(fields)) {
-        const char *preset = PyUnicode_AsUTF8AndSize(fields, NULL);
+        const char *preset = PyUnicode_AsUTF8AndSize(fields, nullptr);
         c->has_raised = !preset;
         call_check(c, qg_scheme_preset(preset, &scheme));
         return scheme;
@@ -144,7 +144,7 @@ typedef struct quantizer {
 static void lay_out(call *c, PyObject *scheme, const shape *extent, quantizer *q)
 {
     qg_quantize_params *p = &q->params;
-    qg_scheme_layout layout = {0};
+    qg_scheme_layout layout = {};
 
     p->scheme = take_scheme(c, scheme);
     p->rank = (uint32_t)extent->rank;
@@ -188,12 +188,12 @@ static PyObject *quantize(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     connection *device;
     PyObject *source, *scheme, *given, *out_codes, *out_scales;
-    quantizer q = {0};
+    quantizer q = {};
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!OOOOO", types.connection, &device, &source, &scheme, &given,
                           &out_codes, &out_scales))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, "quantize");
     const operand *x = take(&c, "x", source, READ, ALL_AXES, &q.values);
     lay_out(&c, scheme, &x->array.shape, &q);
@@ -218,12 +218,12 @@ static PyObject *dequantize(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyObject *given_codes, *given_scales, *scheme, *out;
     const char *element;
     shape extent;
-    quantizer q = {0};
+    quantizer q = {};
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!OOO&OzO", types.connection, &device, &given_codes,
                           &given_scales, to_shape, &extent, &scheme, &element, &out))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, "dequantize");
     lay_out(&c, scheme, &extent, &q);
     const operand *codes =
@@ -244,5 +244,5 @@ PyMethodDef quantize_functions[] = {
     {"decode", decode, METH_VARARGS},
     {"quantize", quantize, METH_VARARGS},
     {"dequantize", dequantize, METH_VARARGS},
-    {0},
+    {},
 };

@@ -33,7 +33,7 @@ static void adopt(weights_object *weights, qg_weights *handle)
 static const operand *take_side(call *c, const char *name, PyObject *object, size_t bytes,
                                 dtype element)
 {
-    const operand *side = take(c, name, object, READ | OPTIONAL | RAW, ALL_AXES, NULL);
+    const operand *side = take(c, name, object, READ | OPTIONAL | RAW, ALL_AXES, nullptr);
 
     if (side->array.element_bytes > 1 && element != FOREIGN_DTYPE)
         expect_dtype(c, side, element);
@@ -48,7 +48,7 @@ static const operand *take_side(call *c, const char *name, PyObject *object, siz
 static size_t count_scale_bytes(call *c, const qg_weights_params *p)
 {
     size_t group = p->group_size ? p->group_size : INT4_DEFAULT_GROUP;
-    qg_scheme_layout layout = {0};
+    qg_scheme_layout layout = {};
 
     if (p->type != QG_SYMMETRIC)
         return (p->cols + group - 1) / group * p->rows * dtypes[FLOAT16].bytes;
@@ -62,16 +62,16 @@ static PyObject *upload_weights(PyObject *Py_UNUSED(module), PyObject *arguments
     PyObject *data, *scales, *zeros, *g_idx, *scheme;
     const char *type;
     int transposed;
-    qg_weights_params p = {0};
-    qg_weights *handle = NULL;
+    qg_weights_params p = {};
+    qg_weights *handle = nullptr;
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!OzO&O&pOOO&OO", types.connection, &device, &data, &type,
                           to_size, &p.rows, to_size, &p.cols, &transposed, &scales, &zeros, to_size,
                           &p.group_size, &g_idx, &scheme))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, "weights");
-    const operand *source = take(&c, "data", data, READ | (type ? RAW : 0), ALL_AXES, NULL);
+    const operand *source = take(&c, "data", data, READ | (type ? RAW : 0), ALL_AXES, nullptr);
     const dtype_record *element = &dtypes[source->array.dtype];
     p.type = type ? choose_type(&c, type) : element->type;
     if (source->array.dtype <= BFLOAT16 && element->type != p.type)
@@ -106,12 +106,12 @@ static PyObject *wrap_weights(PyObject *Py_UNUSED(module), PyObject *arguments)
     connection *device;
     PyObject *object;
     int transposed;
-    qg_view view = {0};
-    qg_weights *handle = NULL;
+    qg_view view = {};
+    qg_weights *handle = nullptr;
     call c;
 
     if (!PyArg_ParseTuple(arguments, "O!Op", types.connection, &device, &object, &transposed))
-        return NULL;
+        return nullptr;
     call_begin(&c, device, "weights_in_place");
     const operand *matrix = take(&c, "matrix", object, READ | IN_PLACE, 1, &view);
     const size_t *sizes = matrix->array.shape.sizes;
@@ -125,7 +125,7 @@ static PyObject *wrap_weights(PyObject *Py_UNUSED(module), PyObject *arguments)
         c.status =
             qg_weights_wrap(view, sizes[transposed], sizes[!transposed], transposed, &handle);
         adopt(weights, handle);
-        weights->wrapped = matrix->is_wrapped ? view.buffer : NULL;
+        weights->wrapped = matrix->is_wrapped ? view.buffer : nullptr;
         c.operands[0].is_wrapped = false; /* the buffer outlives the call */
     }
     return call_leave(&c);
@@ -134,7 +134,7 @@ static PyObject *wrap_weights(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyObject *read_weights(PyObject *self, PyObject *Py_UNUSED(arguments))
 {
     const weights_object *weights = (const weights_object *)self;
-    char *parts[3] = {0};
+    char *parts[3] = {};
     call c;
 
     call_begin(&c, weights->owned.owner, "read");
@@ -142,9 +142,9 @@ static PyObject *read_weights(PyObject *self, PyObject *Py_UNUSED(arguments))
     c.has_raised = !c.created;
     for (Py_ssize_t i = 0; i < 3 && !c.has_raised; i++) {
         Py_ssize_t bytes = (Py_ssize_t)weights->source_bytes[i];
-        PyObject *part = PyBytes_FromStringAndSize(NULL, bytes);
+        PyObject *part = PyBytes_FromStringAndSize(nullptr, bytes);
         c.has_raised = !part || PyTuple_SetItem(c.created, i, part) != 0;
-        parts[i] = bytes && !c.has_raised ? PyBytes_AsString(part) : NULL;
+        parts[i] = bytes && !c.has_raised ? PyBytes_AsString(part) : nullptr;
     }
     if (call_enter(&c))
         c.status = qg_weights_read(weights->owned.handle, parts[0], weights->source_bytes[0],
@@ -162,7 +162,7 @@ static PyObject *represent(PyObject *self)
 
 static PyMethodDef methods[] = {
     {"read", read_weights, METH_NOARGS, "The bytes of the data, scales and zeros uploaded."},
-    {0},
+    {},
 };
 
 static PyMemberDef members[] = {
@@ -172,7 +172,7 @@ static PyMemberDef members[] = {
     {"device_bytes", T_PYSSIZET, offsetof(weights_object, info.device_bytes), READONLY},
     {"variant", T_STRING, offsetof(weights_object, info.variant), READONLY},
     {"takes_q8", T_BOOL, offsetof(weights_object, info.takes_q8), READONLY},
-    {0},
+    {},
 };
 
 static PyType_Slot slots[] = {
@@ -181,7 +181,7 @@ static PyType_Slot slots[] = {
     {Py_tp_repr, represent},
     {Py_tp_methods, methods},
     {Py_tp_members, members},
-    {0},
+    {},
 };
 
 PyType_Spec weights_spec = {"quadriga.Weights", sizeof(weights_object), 0, SEALED_TYPE, slots};
@@ -189,5 +189,5 @@ PyType_Spec weights_spec = {"quadriga.Weights", sizeof(weights_object), 0, SEALE
 PyMethodDef weights_functions[] = {
     {"upload_weights", upload_weights, METH_VARARGS},
     {"wrap_weights", wrap_weights, METH_VARARGS},
-    {0},
+    {},
 };

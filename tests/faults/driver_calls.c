@@ -43,10 +43,7 @@ static const driver_call calls[] = {
 #define VULKAN_OBJECT(type)                                                                        \
     {"vkCreate" #type, {POINTED, 3}, .spoils_output = true},                                       \
         VULKAN_RELEASE("vkDestroy" #type, GIVEN, 1)
-#define VULKAN_RELEASE(name, ...)                                                                  \
-    {                                                                                              \
-        name, .releases = {__VA_ARGS__}, .cannot_fail = true                                       \
-    }
+#define VULKAN_RELEASE(name, ...) {name, .releases = {__VA_ARGS__}, .cannot_fail = true}
     VULKAN_OBJECT(Buffer),
     VULKAN_OBJECT(CommandPool),
     VULKAN_OBJECT(DescriptorPool),

@@ -115,7 +115,7 @@ static void *vulkan_instance;
 /* A device's own functions suit one driver, and the instance's suit them all. */
 static void *look_up_in_device(void *device, const char *name)
 {
-    if (describe_call(name, &(driver_call){0}))
+    if (describe_call(name, &(driver_call){}))
         return interpose(name, real_instance_lookup(vulkan_instance, name));
     return real_device_lookup(device, name);
 }
@@ -132,7 +132,7 @@ static void *look_up_in_instance(void *instance, const char *name)
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names */
-__typeof__(dlsym) __real_dlsym;
+typeof(dlsym) __real_dlsym;
 
 void *__wrap_dlsym(void *library, const char *name)
 {

@@ -30,10 +30,7 @@ typedef struct test {
     scope scope;
 } test;
 
-#define TEST(function, scope)                                                                      \
-    {                                                                                              \
-#function, function, scope                                                                 \
-    }
+#define TEST(function, scope) {#function, function, scope}
 
 /* Each ends with a zeroed row. */
 extern const test failure_tests[], endurance_tests[], cache_tests[], limit_tests[], thread_tests[];

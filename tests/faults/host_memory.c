@@ -8,19 +8,19 @@
 #include "ledger.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names */
-__typeof__(malloc) __real_malloc;
-__typeof__(calloc) __real_calloc;
-__typeof__(realloc) __real_realloc;
-__typeof__(aligned_alloc) __real_aligned_alloc;
-__typeof__(posix_memalign) __real_posix_memalign;
-__typeof__(free) __real_free;
-__typeof__(mmap) __real_mmap;
-__typeof__(munmap) __real_munmap;
-__typeof__(open_memstream) __real_open_memstream;
-__typeof__(fclose) __real_fclose;
+typeof(malloc) __real_malloc;
+typeof(calloc) __real_calloc;
+typeof(realloc) __real_realloc;
+typeof(aligned_alloc) __real_aligned_alloc;
+typeof(posix_memalign) __real_posix_memalign;
+typeof(free) __real_free;
+typeof(mmap) __real_mmap;
+typeof(munmap) __real_munmap;
+typeof(open_memstream) __real_open_memstream;
+typeof(fclose) __real_fclose;
 
 /* A stream's text has its final address once the stream is closed. */
-static _Thread_local struct {
+static thread_local struct {
     FILE *file;
     char **text;
 } stream;
@@ -41,18 +41,19 @@ static void *held(const char *call, void *memory, size_t bytes)
 
 void *__wrap_malloc(size_t bytes)
 {
-    return is_refused("malloc") ? NULL : held("malloc", __real_malloc(bytes), bytes);
+    return is_refused("malloc") ? nullptr : held("malloc", __real_malloc(bytes), bytes);
 }
 
 void *__wrap_calloc(size_t count, size_t size)
 {
-    return is_refused("calloc") ? NULL : held("calloc", __real_calloc(count, size), count * size);
+    return is_refused("calloc") ? nullptr
+                                : held("calloc", __real_calloc(count, size), count * size);
 }
 
 void *__wrap_realloc(void *memory, size_t bytes)
 {
     if (is_refused("realloc"))
-        return NULL;
+        return nullptr;
     note_released(HOST_MEMORY, (uintptr_t)memory);
     return held("realloc", __real_realloc(memory, bytes), bytes);
 }
@@ -60,7 +61,7 @@ void *__wrap_realloc(void *memory, size_t bytes)
 void *__wrap_aligned_alloc(size_t alignment, size_t bytes)
 {
     if (is_refused("aligned_alloc"))
-        return NULL;
+        return nullptr;
     return held("aligned_alloc", __real_aligned_alloc(alignment, bytes), bytes);
 }
 
@@ -97,7 +98,7 @@ int __wrap_munmap(void *memory, size_t bytes)
 FILE *__wrap_open_memstream(char **text, size_t *bytes)
 {
     stream.text = text;
-    stream.file = is_refused("open_memstream") ? NULL : __real_open_memstream(text, bytes);
+    stream.file = is_refused("open_memstream") ? nullptr : __real_open_memstream(text, bytes);
     return held("open_memstream", stream.file, 0);
 }
 
@@ -107,12 +108,12 @@ int __wrap_fclose(FILE *file)
     if (file != stream.file)
         return __real_fclose(file);
     note_released(HOST_MEMORY, (uintptr_t)file);
-    stream.file = NULL;
+    stream.file = nullptr;
 
     int result = __real_fclose(file);
     if (is_refused("fclose")) {
         __real_free(*stream.text);
-        *stream.text = NULL;
+        *stream.text = nullptr;
     }
     held("fclose", *stream.text, 0);
     return result;

@@ -13,7 +13,7 @@ typedef struct holding {
     size_t bytes;
 } holding;
 
-static _Thread_local bool is_open;
+static thread_local bool is_open;
 static holding holdings[MOST_HOLDINGS];
 static size_t holding_count;
 static size_t stray_releases;
@@ -61,7 +61,7 @@ void arm_fault(size_t number, size_t repeats)
     plan.is_armed = true;
     plan.remaining = number;
     plan.repeats = repeats;
-    plan.fired = (fault){0};
+    plan.fired = (fault){};
     plan.call_count = 0;
 }
 

@@ -47,14 +47,15 @@ pid_t start_task(task *run, const char *device, size_t number)
 {
     size_t index = 0;
     char texts[2][24];
-    char *arguments[] = {"quadriga-faults", "--task", texts[0], (char *)device, texts[1], NULL};
+    char *arguments[] = {"quadriga-faults", "--task", texts[0], (char *)device, texts[1], nullptr};
     pid_t process = 0;
 
     while (tasks[index] != run)
         index++;
     snprintf(texts[0], sizeof texts[0], "%zu", index);
     snprintf(texts[1], sizeof texts[1], "%zu", number);
-    assert_int_equal(posix_spawn(&process, "/proc/self/exe", NULL, NULL, arguments, environ), 0);
+    assert_int_equal(posix_spawn(&process, "/proc/self/exe", nullptr, nullptr, arguments, environ),
+                     0);
     return process;
 }
 
@@ -66,9 +67,8 @@ int finish_task(pid_t process)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-static int stop_watching(void **state)
+static int stop_watching([[maybe_unused]] void **state)
 {
-    (void)state;
     close_ledger();
     return 0;
 }
@@ -78,7 +78,7 @@ static void add_unit(char *name, CMUnitTestFunction run, const void *state)
     if (unit_count == MOST_TESTS)
         abort();
     if (fnmatch(pattern, name, FNM_EXTMATCH) == 0)
-        units[unit_count++] = (struct CMUnitTest){name, run, NULL, stop_watching, (void *)state};
+        units[unit_count++] = (struct CMUnitTest){name, run, nullptr, stop_watching, (void *)state};
     else
         free(name);
 }
@@ -87,7 +87,7 @@ static void add_tests(const test *table)
 {
     for (const test *t = table; t->name; t++) {
         if (t->scope == ONCE)
-            add_unit(format_text("%s", t->name), t->run, NULL);
+            add_unit(format_text("%s", t->name), t->run, nullptr);
         for (size_t i = 0; i < device_count && t->scope != ONCE; i++) {
             if (t->scope == EACH_DEVICE ||
                 strcmp(qg_device_describe(devices[i])->backend, "cpu") != 0)
@@ -109,7 +109,7 @@ static void add_device(const char *name)
 
 static void add_all_devices(const qg_device_list *list)
 {
-    const qg_device_info *info = NULL;
+    const qg_device_info *info = nullptr;
 
     for (size_t i = 0; (info = qg_device_list_get(list, i)); i++) {
         if (info->unavailable)
@@ -121,7 +121,7 @@ static void add_all_devices(const qg_device_list *list)
 
 static size_t parse_count(const char *text)
 {
-    char *end = NULL;
+    char *end = nullptr;
     size_t count = strtoull(text, &end, 10);
 
     if (end == text || *end) {
@@ -154,11 +154,11 @@ int main(int argc, char **argv)
     const test *const tables[] = {limit_tests, thread_tests, endurance_tests, failure_tests,
                                   cache_tests};
     static char folder[] = "/tmp/quadriga-faults-XXXXXX";
-    qg_device_list *list = NULL;
+    qg_device_list *list = nullptr;
 
     if (argc == 5 && strcmp(argv[1], "--task") == 0)
         return tasks[parse_count(argv[2]) % COUNT(tasks)](argv[3], parse_count(argv[4]));
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    setvbuf(stdout, nullptr, _IOLBF, 0);
     if (!mkdtemp(folder)) {
         perror(folder);
         return EXIT_FAILED;
@@ -169,7 +169,7 @@ int main(int argc, char **argv)
         add_all_devices(list);
     for (size_t i = 0; i < COUNT(tables); i++)
         add_tests(tables[i]);
-    int failures = _cmocka_run_group_tests("quadriga-faults", units, unit_count, NULL, NULL);
+    int failures = _cmocka_run_group_tests("quadriga-faults", units, unit_count, nullptr, nullptr);
 
     for (size_t i = 0; i < unit_count; i++)
         free((void *)units[i].name);

@@ -24,7 +24,7 @@ typedef struct inputs {
 
 static inputs make_inputs(void)
 {
-    inputs made = {0};
+    inputs made = {};
 
     for (size_t i = 0; i < COLS; i++)
         made.x[i] = INPUT;
@@ -62,7 +62,7 @@ qg_status open_scene(const char *name, scene *s)
 void close_scene(scene *s)
 {
     qg_device_close(s->device);
-    s->device = NULL;
+    s->device = nullptr;
 }
 
 qg_status clear_outputs(scene *s)
@@ -108,8 +108,8 @@ static qg_status check_floats(scene *s, qg_queue *queue, const qg_buffer *buffer
 qg_status transfer_step(scene *s)
 {
     inputs contents = make_inputs();
-    qg_queue *queue = NULL;
-    qg_buffer *buffer = NULL;
+    qg_queue *queue = nullptr;
+    qg_buffer *buffer = nullptr;
 
     TRY(qg_queue_create(s->device, &queue));
     qg_status status = qg_buffer_create(s->device, sizeof contents, &buffer);
@@ -126,9 +126,9 @@ qg_status transfer_step(scene *s)
 qg_status wrap_step(scene *s)
 {
     void *native = qg_buffer_native(s->inputs);
-    qg_queue *queue = NULL;
-    qg_buffer *buffer = NULL;
-    qg_weights *weights = NULL;
+    qg_queue *queue = nullptr;
+    qg_buffer *buffer = nullptr;
+    qg_weights *weights = nullptr;
     qg_status status = QG_OK;
 
     if (s->queue->stream)
@@ -150,16 +150,16 @@ qg_status upload_step(scene *s)
 {
     uint8_t nibbles[COLS / 2 * ROWS];
     uint8_t read_back[sizeof nibbles];
-    uint16_t scales[DIVIDE_UP(COLS, 24) * ROWS] = {0};
-    qg_weights *weights = NULL;
-    qg_rotation *rotation = NULL;
+    uint16_t scales[DIVIDE_UP(COLS, 24) * ROWS] = {};
+    qg_weights *weights = nullptr;
+    qg_rotation *rotation = nullptr;
 
     random_fill(&(random_source){1}, nibbles, sizeof nibbles);
     TRY(qg_weights_upload(s->device,
                           &(qg_weights_params){QG_INT4, ROWS, COLS, nibbles, sizeof nibbles,
                                                .scales = scales, .group_size = 24},
                           &weights));
-    qg_status status = qg_weights_read(weights, read_back, sizeof read_back, scales, NULL);
+    qg_status status = qg_weights_read(weights, read_back, sizeof read_back, scales, nullptr);
     qg_weights_free(weights);
     TRY(status);
     s->is_wrong |= memcmp(nibbles, read_back, sizeof nibbles) != 0;
@@ -240,7 +240,7 @@ qg_status attend_step(scene *s)
 
 qg_status program_step(scene *s)
 {
-    qg_program *program = NULL;
+    qg_program *program = nullptr;
     qg_status status = QG_OK;
 
     TRY(qg_program_begin(s->queue));

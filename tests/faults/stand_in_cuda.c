@@ -11,8 +11,8 @@
 #define ARCHITECTURE 90
 #define CUBIN "cubin"
 
-static _Thread_local void *context;
-static _Thread_local int capture_mode;
+static thread_local void *context;
+static thread_local int capture_mode;
 
 static int require(bool condition, const char *misuse)
 {
@@ -25,7 +25,7 @@ static int require(bool condition, const char *misuse)
 
 static int in_context(void)
 {
-    return require(context != NULL, "a call without a context");
+    return require(context != nullptr, "a call without a context");
 }
 
 static int give(int *place, int value)
@@ -92,7 +92,7 @@ static int pop_context(void **popped)
 {
     in_context();
     *popped = context;
-    return give_pointer(&context, NULL);
+    return give_pointer(&context, nullptr);
 }
 
 static int exchange_mode(int *mode)
@@ -167,5 +167,5 @@ EXPORT(nvrtcGetProgramLogSize, (void *program, size_t *bytes), !program || give_
 EXPORT(nvrtcGetProgramLog, (void *program, char *log), !program || copy(log, "", 1))
 EXPORT(nvrtcGetCUBINSize, (void *program, size_t *bytes), !program || give_size(bytes, sizeof CUBIN))
 EXPORT(nvrtcGetCUBIN, (void *program, char *code), !program || copy(code, CUBIN, sizeof CUBIN))
-EXPORT(nvrtcDestroyProgram, (void **program), destroy(*program) || give_pointer(program, NULL))
+EXPORT(nvrtcDestroyProgram, (void **program), destroy(*program) || give_pointer(program, nullptr))
 /* clang-format on */

@@ -36,10 +36,10 @@ void forget_kernels(qg_device *device)
 static glob_t list_cache(void)
 {
     char pattern[PATH_MAX];
-    glob_t files = {0};
+    glob_t files = {};
 
     snprintf(pattern, sizeof pattern, "%s/*", settings.cache_folder);
-    glob(pattern, 0, NULL, &files);
+    glob(pattern, 0, nullptr, &files);
     return files;
 }
 
@@ -138,7 +138,7 @@ int share_entry_task(const char *device, size_t number)
 
     memset(code, (int)number, sizeof code);
     for (size_t i = 0; i < SHARED_STORES && is_whole; i++) {
-        qg_blob found = {0};
+        qg_blob found = {};
         qg_cache_store(&key, (qg_blob){code, SHARED_BYTES + number});
         if (!qg_cache_load(&key, &found))
             return EXIT_FAILED;
@@ -150,24 +150,22 @@ int share_entry_task(const char *device, size_t number)
     return is_whole ? 0 : EXIT_FAILED;
 }
 
-static void contended_entries_are_whole(void **state)
+static void contended_entries_are_whole([[maybe_unused]] void **state)
 {
     char path[PATH_MAX];
 
-    (void)state;
     empty_cache();
     run_side_by_side(share_entry_task, "compiler");
     assert_true(only_file(path).st_size > SHARED_BYTES);
 }
 
-static void every_truncation_is_a_miss(void **state)
+static void every_truncation_is_a_miss([[maybe_unused]] void **state)
 {
     char code[] = "machine code";
     char path[PATH_MAX];
     qg_cache_key key = {"compiler", "source", 6};
-    qg_blob found = {0};
+    qg_blob found = {};
 
-    (void)state;
     empty_cache();
     qg_cache_store(&key, (qg_blob){code, sizeof code});
     assert_true(qg_cache_load(&key, &found));
@@ -225,5 +223,5 @@ const test cache_tests[] = {
     TEST(processes_fill_one_cold_cache, EACH_DRIVER),
     TEST(a_truncated_file_is_replaced, EACH_DRIVER),
     TEST(no_writable_home_is_needed, EACH_DEVICE),
-    {0},
+    {},
 };

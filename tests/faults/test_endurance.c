@@ -28,7 +28,7 @@ static void run_round(scene *s, qg_program *program)
 static void calls_leave_memory_flat(void **state)
 {
     scene s;
-    qg_program *program = NULL;
+    qg_program *program = nullptr;
     size_t calls = 0;
 
     open_ledger();
@@ -47,7 +47,7 @@ static void calls_leave_memory_flat(void **state)
                   first.allocations, first.objects);
     assert_true(first.allocations > 0);
     close_scene(&s);
-    assert_balance((balance){0}, "after closing");
+    assert_balance((balance){}, "after closing");
 }
 
 static void cycles_leave_nothing(void **state)
@@ -59,7 +59,7 @@ static void cycles_leave_nothing(void **state)
         if (cycle % CYCLES_PER_KERNEL == 0)
             assert_true(step_is_right(&s, copy_step));
         close_scene(&s);
-        assert_balance((balance){0}, "after closing");
+        assert_balance((balance){}, "after closing");
     }
     print_message("%zu cycles\n", settings.cycles);
 }
@@ -67,5 +67,5 @@ static void cycles_leave_nothing(void **state)
 const test endurance_tests[] = {
     TEST(calls_leave_memory_flat, EACH_DEVICE),
     TEST(cycles_leave_nothing, EACH_DEVICE),
-    {0},
+    {},
 };

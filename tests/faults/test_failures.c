@@ -33,9 +33,9 @@ static bool run_with_next_fault(scene *s, step *run, tally *t)
     if (status != QG_OK &&
         (!fired.call || !*qg_error() || (fired.kind == HOST_MEMORY && status != QG_NO_MEMORY)))
         fail_msg("%s: status %d, with '%s'", t->latest, status, qg_error());
-    t->of_kind[fired.kind] += fired.call != NULL;
+    t->of_kind[fired.kind] += fired.call != nullptr;
     t->errors += status != QG_OK;
-    return fired.call != NULL;
+    return fired.call != nullptr;
 }
 
 static void report(const char *name, const tally *t)
@@ -48,12 +48,12 @@ static void report(const char *name, const tally *t)
 /* For a step that opens and closes all that it uses. */
 static tally sweep_alone(const char *name, step *run)
 {
-    tally t = {0};
+    tally t = {};
 
     open_ledger();
     for (bool has_more = true; has_more;) {
         has_more = run_with_next_fault(&(scene){name}, run, &t);
-        assert_balance((balance){0}, t.latest);
+        assert_balance((balance){}, t.latest);
     }
     assert_true(t.errors > 0);
     return t;
@@ -81,14 +81,14 @@ static void recover(scene *s, step *run, kernel_state kernels, balance before, t
     if (s->is_wrong || s->device->backend != &qg_vulkan_backend || !strstr(qg_error(), "is lost"))
         fail_msg("%s: the device does not work: %s", t->latest, qg_error());
     close_scene(s);
-    assert_balance((balance){0}, t->latest);
+    assert_balance((balance){}, t->latest);
     t->losses++;
 }
 
 static size_t sweep(const char *device, const char *name, step *run, kernel_state kernels)
 {
-    scene s = {0};
-    tally t = {0};
+    scene s = {};
+    tally t = {};
 
     open_ledger();
     for (;;) {
@@ -104,7 +104,7 @@ static size_t sweep(const char *device, const char *name, step *run, kernel_stat
         recover(&s, run, kernels, before, &t);
     }
     close_scene(&s);
-    assert_balance((balance){0}, "after closing");
+    assert_balance((balance){}, "after closing");
     report(name, &t);
     return t.errors;
 }
@@ -157,8 +157,8 @@ static void opening_and_closing_survive_each_failure(void **state)
 
 static qg_status list_devices(scene *s)
 {
-    qg_device_list *list = NULL;
-    const qg_device_info *info = NULL;
+    qg_device_list *list = nullptr;
+    const qg_device_info *info = nullptr;
     size_t processors = 0;
 
     TRY(qg_device_list_create(&list));
@@ -171,17 +171,16 @@ static qg_status list_devices(scene *s)
     return QG_OK;
 }
 
-static void listing_survives_each_failure(void **state)
+static void listing_survives_each_failure([[maybe_unused]] void **state)
 {
-    (void)state;
-    assert_ok(list_devices(&(scene){0})); /* loading the drivers has a test of its own */
-    tally t = sweep_alone(NULL, list_devices);
+    assert_ok(list_devices(&(scene){})); /* loading the drivers has a test of its own */
+    tally t = sweep_alone(nullptr, list_devices);
     report("list", &t);
 }
 
 static qg_status read_file(scene *s)
 {
-    qg_gguf *file = NULL;
+    qg_gguf *file = nullptr;
 
     TRY(qg_gguf_open(s->name, &file));
     s->is_wrong |= !qg_gguf_find_value(file, "first") || !qg_gguf_find_value(file, "second");
@@ -189,12 +188,11 @@ static qg_status read_file(scene *s)
     return QG_OK;
 }
 
-static void reading_gguf_survives_each_failure(void **state)
+static void reading_gguf_survives_each_failure([[maybe_unused]] void **state)
 {
     FILE *out = tmpfile();
     char path[64];
 
-    (void)state;
     assert_non_null(out);
     put_header(out, 0, 2);
     put_text_entry(out, "first", "1");
@@ -248,5 +246,5 @@ const test failure_tests[] = {
     TEST(opening_and_closing_survive_each_failure, EACH_DEVICE),
     TEST(steps_survive_each_failure, EACH_DEVICE),
     TEST(building_survives_each_failure, EACH_DEVICE),
-    {0},
+    {},
 };

@@ -40,13 +40,12 @@ static void put_excess(FILE *out, size_t limit)
     }
 }
 
-int parse_under_cap_task(const char *device, size_t number)
+int parse_under_cap_task([[maybe_unused]] const char *device, size_t number)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    void *contents = mmap(NULL, FILE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    qg_gguf *file = NULL;
+    void *contents = mmap(nullptr, FILE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    qg_gguf *file = nullptr;
 
-    (void)device;
     if (contents == MAP_FAILED || mprotect(contents, page, PROT_READ | PROT_WRITE) != 0)
         return EXIT_FAILED;
     FILE *out = fmemopen(contents, page, "w");
@@ -61,14 +60,13 @@ int parse_under_cap_task(const char *device, size_t number)
     return EXIT_MISMATCH;
 }
 
-static void gguf_limits_hold_under_a_memory_cap(void **state)
+static void gguf_limits_hold_under_a_memory_cap([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
         assert_int_equal(finish_task(start_task(parse_under_cap_task, "", limit)), 0);
 }
 
 const test limit_tests[] = {
     TEST(gguf_limits_hold_under_a_memory_cap, ONCE),
-    {0},
+    {},
 };

@@ -8,5 +8,5 @@ static void threads_open_use_and_close(void **state)
 
 const test thread_tests[] = {
     TEST(threads_open_use_and_close, EACH_DEVICE),
-    {0},
+    {},
 };

@@ -22,7 +22,7 @@ typedef struct worker {
 static bool keeps_its_message(const worker *w)
 {
     char name[32];
-    qg_device *device = NULL;
+    qg_device *device = nullptr;
 
     snprintf(name, sizeof name, "absent-%zu", w->number);
     qg_status status = qg_device_open(&(qg_device_params){name}, &device);
@@ -48,13 +48,13 @@ static bool use_device(const char *device)
 static void *work(void *argument)
 {
     worker *w = argument;
-    qg_device_list *list = NULL;
+    qg_device_list *list = nullptr;
 
     w->is_right = keeps_its_message(w) && qg_device_list_create(&list) == QG_OK;
     qg_device_list_free(list);
     for (size_t round = 0; round < ROUNDS && w->is_right; round++)
         w->is_right = use_device(w->device);
-    return NULL;
+    return nullptr;
 }
 
 bool threads_are_right(const char *device)
@@ -63,14 +63,14 @@ bool threads_are_right(const char *device)
     pthread_barrier_t start;
     bool is_right = true;
 
-    pthread_barrier_init(&start, NULL, THREADS);
+    pthread_barrier_init(&start, nullptr, THREADS);
     for (size_t i = 0; i < THREADS; i++) {
         workers[i] = (worker){.start = &start, device, i};
-        if (pthread_create(&workers[i].thread, NULL, work, &workers[i]) != 0)
+        if (pthread_create(&workers[i].thread, nullptr, work, &workers[i]) != 0)
             abort();
     }
     for (size_t i = 0; i < THREADS; i++) {
-        pthread_join(workers[i].thread, NULL);
+        pthread_join(workers[i].thread, nullptr);
         is_right &= workers[i].is_right;
     }
     pthread_barrier_destroy(&start);

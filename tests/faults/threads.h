@@ -1,6 +1,5 @@
 #ifndef FAULTS_THREADS_H
 #define FAULTS_THREADS_H
-#include <stdbool.h>
 
 /* Several threads at once each list the devices, then open this one, use it and close it. Prints
  * what went wrong. */

@@ -1,4 +1,6 @@
 /* Any bytes are refused with a reason, or give a file whose every part lies within them. */
+#include <stdckdint.h>
+
 #include "fuzz.h"
 
 typedef struct extent {
@@ -16,7 +18,7 @@ static bool holds(extent outer, const void *start, size_t bytes)
 static void check_value(extent outer, const qg_gguf_value *value, unsigned depth)
 {
     extent own = {(uintptr_t)value->encoded, value->encoded_bytes};
-    qg_gguf_value element = {0};
+    qg_gguf_value element = {};
     size_t count = 0;
 
     REQUIRE(depth <= QG_GGUF_MAX_NESTING && holds(outer, value->encoded, value->encoded_bytes));
@@ -34,8 +36,7 @@ static void check_tensor(extent whole, const qg_gguf_tensor *tensor)
 
     REQUIRE(tensor->rank <= QG_GGUF_MAX_RANK);
     REQUIRE(tensor->rows == tensor->dims[1] * tensor->dims[2] * tensor->dims[3]);
-    REQUIRE(
-        !__builtin_mul_overflow(tensor->rows, qg_row_bytes(tensor->type, tensor->dims[0]), &bytes));
+    REQUIRE(!ckd_mul(&bytes, tensor->rows, qg_row_bytes(tensor->type, tensor->dims[0])));
     REQUIRE(tensor->bytes == bytes);
     REQUIRE(qg_type_block(tensor->type) ? holds(whole, tensor->data, bytes) : !tensor->data);
 }
@@ -43,9 +44,9 @@ static void check_tensor(extent whole, const qg_gguf_tensor *tensor)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     extent whole = {(uintptr_t)data, bytes};
-    qg_gguf *file = NULL;
-    const qg_gguf_entry *entry = NULL;
-    const qg_gguf_tensor *tensor = NULL;
+    qg_gguf *file = nullptr;
+    const qg_gguf_entry *entry = nullptr;
+    const qg_gguf_tensor *tensor = nullptr;
     qg_status status = qg_gguf_parse(data, bytes, &file);
 
     if (status != QG_OK) {

@@ -71,10 +71,10 @@ qg_type take_float_type(source *s)
 /* One repeated byte, any bits, or bits that are modest numbers in every float type. */
 void *take_memory(source *s, size_t bytes)
 {
-    void *memory = NULL;
+    void *memory = nullptr;
 
     if (bytes > MOST_OPERAND_BYTES || s->allocation_count == MOST_ALLOCATIONS)
-        return NULL;
+        return nullptr;
     REQUIRE(posix_memalign(&memory, 16, bytes) == 0);
     s->allocations[s->allocation_count++] = memory;
 
@@ -92,12 +92,12 @@ void *take_memory(source *s, size_t bytes)
 
 static qg_buffer *take_buffer(source *s, size_t bytes)
 {
-    qg_buffer *buffer = NULL;
+    qg_buffer *buffer = nullptr;
 
     if (is_wild(s)) {
         size_t earlier = take_byte(s);
         if (earlier < 128)
-            return earlier % 16 < s->buffer_count ? s->buffers[earlier % 16] : NULL;
+            return earlier % 16 < s->buffer_count ? s->buffers[earlier % 16] : nullptr;
         bytes -= earlier - 127;
     }
     bytes = MIN(bytes, MOST_OPERAND_BYTES);
@@ -132,7 +132,7 @@ qg_view take_floats(source *s, size_t rows, size_t cols)
 
 qg_view take_optional_floats(source *s, size_t rows, size_t cols)
 {
-    return take_flag(s) ? take_floats(s, rows, cols) : (qg_view){0};
+    return take_flag(s) ? take_floats(s, rows, cols) : (qg_view){};
 }
 
 qg_view take_indices(source *s, size_t rows, size_t cols, size_t limit)
@@ -170,7 +170,7 @@ qg_tensor take_tensor(source *s, qg_type type, size_t element_bytes, uint32_t ra
 
 qg_scheme take_scheme(source *s, uint32_t rank)
 {
-    qg_scheme scheme = {0};
+    qg_scheme scheme = {};
 
     scheme.value = take_choice(s, QG_E2M1 + 1);
     scheme.scale_type = take_choice(s, QG_SCALE_UE4M3 + 1);
@@ -195,8 +195,8 @@ static size_t take_int4_groups(source *s, qg_weights_params *p)
     p->bytes = DIVIDE_UP(p->cols, 2) * p->rows;
     if (bytes > MOST_OPERAND_BYTES || p->cols > MOST_OPERAND_BYTES / 4)
         return SIZE_MAX;
-    p->zeros = take_flag(s) ? take_memory(s, bytes) : NULL;
-    int32_t *g_idx = take_flag(s) ? take_memory(s, 4 * p->cols) : NULL;
+    p->zeros = take_flag(s) ? take_memory(s, bytes) : nullptr;
+    int32_t *g_idx = take_flag(s) ? take_memory(s, 4 * p->cols) : nullptr;
     size_t step = take_byte(s);
     for (size_t col = 0; g_idx && col < p->cols; col++)
         g_idx[col] = col ? (int32_t)(col * step / 7 % groups) : (int32_t)take_choice(s, groups);
@@ -208,8 +208,8 @@ static void check_read_back(source *s, const qg_weights *weights, const qg_weigh
                             size_t scale_bytes)
 {
     void *data = take_memory(s, p->bytes);
-    void *scales = p->scales ? take_memory(s, scale_bytes) : NULL;
-    void *zeros = p->zeros ? take_memory(s, scale_bytes) : NULL;
+    void *scales = p->scales ? take_memory(s, scale_bytes) : nullptr;
+    void *zeros = p->zeros ? take_memory(s, scale_bytes) : nullptr;
 
     /* The quantizer leaves zeros in a row's spare bits, and these inputs may not. */
     if (is_accepted(qg_weights_read(weights, data, p->bytes, scales, zeros)) && p->bytes &&
@@ -220,8 +220,8 @@ static void check_read_back(source *s, const qg_weights *weights, const qg_weigh
 static qg_weights *upload_weights(source *s, size_t rows, size_t cols)
 {
     qg_weights_params p = {take_stored_type(s), rows, cols};
-    qg_scheme_layout layout = {0};
-    qg_weights *weights = NULL;
+    qg_scheme_layout layout = {};
+    qg_weights *weights = nullptr;
 
     p.bytes = rows * qg_row_bytes(p.type, cols);
     p.transposed = qg_row_bytes(p.type, 1) ? take_flag(s) : is_wild(s);
@@ -230,7 +230,7 @@ static qg_weights *upload_weights(source *s, size_t rows, size_t cols)
     if (p.type == QG_SYMMETRIC) {
         p.scheme = take_scheme(s, 2);
         if (!is_accepted(qg_scheme_query(&p.scheme, 2, (size_t[]){rows, cols}, &layout)))
-            layout = (qg_scheme_layout){0};
+            layout = (qg_scheme_layout){};
         p.bytes = layout.code_bytes;
     }
     if (p.type == QG_INT4 || p.type == QG_SYMMETRIC)
@@ -244,7 +244,7 @@ static qg_weights *upload_weights(source *s, size_t rows, size_t cols)
 
 qg_weights *take_weights(source *s, size_t rows, size_t cols)
 {
-    qg_weights *weights = NULL;
+    qg_weights *weights = nullptr;
 
     if (is_wild(s))
         cols = take_size(s, 4, 256);

@@ -180,7 +180,7 @@ static qg_status try_attention(source *s)
 static qg_rotation *take_rotation(source *s)
 {
     qg_rotation_params p = {take_size(s, 16, 2)};
-    qg_rotation *rotation = NULL;
+    qg_rotation *rotation = nullptr;
 
     p.pairing = take_choice(s, 2);
     p.theta = take_float(s);
@@ -258,7 +258,7 @@ static qg_device *take_device(source *s)
     static size_t count;
 
     if (count == 0) {
-        qg_device *best = NULL;
+        qg_device *best = nullptr;
         REQUIRE(qg_device_open(&(qg_device_params){"cpu"}, &best) == QG_OK);
         for (const char *const *variant = qg_device_describe(best)->variants; *variant; variant++) {
             char *name = format_text("cpu/%s", *variant);

@@ -92,7 +92,7 @@ int main(int argc, char **argv)
 {
     static const qg_type types[] = {QG_F32, QG_BF16, QG_Q4_0, QG_Q6_K};
     random_source random = {1};
-    FILE *out = NULL;
+    FILE *out = nullptr;
 
     if (argc != 2) {
         fputs("usage: fuzz-seeds FOLDER\n", stderr);

@@ -125,11 +125,11 @@ static void try_fields(const uint8_t *data, size_t bytes)
     size_t splitting = data[0] % COUNT(splittings);
     bool keeps_bytes = (data[1] & (HAS_EVERY_BYTE | ADDS_FIRST_TOKEN)) == HAS_EVERY_BYTE;
     fields all;
-    char *contents = NULL;
+    char *contents = nullptr;
     size_t length = 0;
     FILE *out = open_memstream(&contents, &length);
-    qg_gguf *file = NULL;
-    tokenizer *t = NULL;
+    qg_gguf *file = nullptr;
+    tokenizer *t = nullptr;
 
     REQUIRE(out);
     split_fields(data + 2, data + bytes, &all);
@@ -151,7 +151,7 @@ static void try_fields(const uint8_t *data, size_t bytes)
 static void try_file(const qg_gguf *file)
 {
     const qg_gguf_value *text = qg_gguf_find_value(file, "text");
-    tokenizer *t = NULL;
+    tokenizer *t = nullptr;
 
     free(open_tokenizer(file, &t));
     if (t && text && text->kind == QG_GGUF_STRING)
@@ -162,7 +162,7 @@ static void try_file(const qg_gguf *file)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    qg_gguf *file = NULL;
+    qg_gguf *file = nullptr;
 
     if (qg_gguf_parse(data, bytes, &file) == QG_OK)
         try_file(file);

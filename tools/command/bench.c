@@ -38,7 +38,7 @@ static void report(bench *b, const test_case *c, double seconds, verdict v)
     char *shape = format_text("%zux%zu", s->rows, s->cols);
     double bytes = (double)b->chain.bytes;
 
-    b->has_mismatch |= v.problem != NULL;
+    b->has_mismatch |= v.problem != nullptr;
     clear_progress();
     if (b->rows)
         json_array_append_new(
@@ -67,7 +67,7 @@ static qg_status time_batch(bench *b, const test_case *c, bool is_first)
     replay recorded = {.queue = qg_device_queue(b->device)};
     contender ours =
         b->options->direct ? (contender){run_calls, b} : (contender){run_replay, &recorded};
-    outcome result = {0};
+    outcome result = {};
     qg_status status = chain_place(&b->chain, &b->trial, &b->placed);
 
     if (status == QG_OK)
@@ -128,8 +128,8 @@ int run_bench(const options *o)
     static const size_t usual_batches[] = {1, 4, 16};
     bench b = {o, .batches = o->batch_count ? o->batches : usual_batches,
                .batch_count = o->batch_count ? o->batch_count : COUNT(usual_batches)};
-    qg_gguf *model = NULL;
-    case_list list = {0};
+    qg_gguf *model = nullptr;
+    case_list list = {};
 
     if (o->decode)
         return run_decode_bench(o);

@@ -59,7 +59,7 @@ int list_bench_cases(const options *o, const qg_gguf *model, const qg_device *de
                      case_list *list)
 {
     const qg_device_info *info = qg_device_describe(device);
-    case_list found = {0};
+    case_list found = {};
     int code = 0;
 
     if (model && (o->shape_count || o->type || o->operation))

@@ -32,17 +32,16 @@ static const qg_gguf_tensor *find_random(void *context, const char *name, size_t
     bool has_more_bits =
         strcmp(name, "output.weight") == 0 ||
         ((strstr(name, "attn_v.") || strstr(name, "ffn_down")) &&
-         layer_has_more_bits(strtoul(name + strlen("blk."), NULL, 10), llama3_8b.layers));
+         layer_has_more_bits(strtoul(name + strlen("blk."), nullptr, 10), llama3_8b.layers));
     qg_type type = rows == 1 ? QG_F32 : has_more_bits ? QG_Q6_K : QG_Q4_K;
 
     if (strstr(name, ".bias") || strstr(name, "attn_q_norm") || strstr(name, "attn_k_norm"))
-        return NULL;
+        return nullptr;
     for (const qg_gguf_tensor *kind = r->kinds; kind < r->kinds + r->count; kind++) {
         if (kind->type == type && kind->rows == rows && kind->dims[0] == cols)
             return kind;
     }
-    qg_weights_params made =
-        matrix_random(type, rows, cols, (matrix_options){0}, &r->source).params;
+    qg_weights_params made = matrix_random(type, rows, cols, (matrix_options){}, &r->source).params;
     for (size_t col = 0; col < cols && rows == 1; col++)
         ((float *)made.data)[col] += 1;
     r->kinds[r->count] = (qg_gguf_tensor){"", type, 2, {cols, rows}, rows, made.data, made.bytes};
@@ -76,7 +75,7 @@ static json_t *start_table(const options *o, const qg_device *device)
     print_device(qg_device_describe(device));
     printf("%-10s %5s %8s %10s %10s %8s %8s\n", "operation", "batch", "context", "us", "tokens/s",
            "GB/s", "of floor");
-    return NULL;
+    return nullptr;
 }
 
 /* `calls` is how many operations one run of the contender does. */
@@ -131,7 +130,7 @@ static qg_status fill_context(stepping *s, size_t layer_bytes, random_source *so
 {
     const decoder *d = &s->decoder;
     size_t batch = d->settings.sequences;
-    matrix noise = matrix_random(QG_F16, 1, layer_bytes / 2, (matrix_options){0}, source);
+    matrix noise = matrix_random(QG_F16, 1, layer_bytes / 2, (matrix_options){}, source);
     qg_status status = QG_OK;
 
     for (size_t i = 0; i < d->model->shape.layers && status == QG_OK; i++)
@@ -176,7 +175,7 @@ static int time_steps(const options *o, const model *m, size_t batch, json_t *re
 
     t.bytes = m->step_bytes + m->shape.layers * layer_bytes;
     status = status ? status : fill_context(&s, layer_bytes, &(random_source){o->seed});
-    status = status ? status : record_step(&s.decoder, (qg_sample_params){0}, &s.step);
+    status = status ? status : record_step(&s.decoder, (qg_sample_params){}, &s.step);
     status = status ? status : time_beside_floor(m->device, (contender){run_steps, &s}, STEPS, &t);
     status = status ? status : check_choices(&s, &t.is_right);
 
@@ -189,9 +188,9 @@ static int time_steps(const options *o, const model *m, size_t batch, json_t *re
 int run_decode_bench(const options *o)
 {
     static const size_t usual_batches[] = {1, 8};
-    qg_gguf *file = NULL;
-    qg_device *device = NULL;
-    model m = {0};
+    qg_gguf *file = nullptr;
+    qg_device *device = nullptr;
+    model m = {};
     int code = refuse_other_options(o, "dtjsbPEC");
 
     code = code ? code : open_model(o->operands[1], &file);
@@ -199,7 +198,7 @@ int run_decode_bench(const options *o)
     code = code   ? code
            : file ? load_model_file(device, file, &m)
                   : load_random_model(o, device, &m);
-    json_t *results = code ? NULL : start_table(o, device);
+    json_t *results = code ? nullptr : start_table(o, device);
     for (size_t i = 0; i < (o->batch_count ? o->batch_count : COUNT(usual_batches)) && code == 0;
          i++)
         code = time_steps(o, &m, (o->batch_count ? o->batches : usual_batches)[i], results);
@@ -218,7 +217,7 @@ static int time_attention(const options *o, qg_device *device, size_t batch, jso
                             batch,           t.context,          .decoded = batch};
     replay calls = {.queue = qg_device_queue(device)};
 
-    outcome result = {0};
+    outcome result = {};
     placement placed;
     trial attention;
 
@@ -251,12 +250,12 @@ static int time_attention(const options *o, qg_device *device, size_t batch, jso
 
 int run_attention_bench(const options *o)
 {
-    qg_device *device = NULL;
+    qg_device *device = nullptr;
     int code = o->operands[1] ? complain(EXIT_USAGE, "--op attention takes no model")
                               : refuse_other_options(o, "dtjsboC");
 
     code = code ? code : open_device(o, o->devices[0], &device);
-    json_t *results = code ? NULL : start_table(o, device);
+    json_t *results = code ? nullptr : start_table(o, device);
     for (size_t i = 0; i < MAX(o->batch_count, 1) && code == 0; i++)
         code = time_attention(o, device, o->batch_count ? o->batches[i] : 8, results);
     if (results)

@@ -79,7 +79,7 @@ static qg_status time_against_copy(const session *s, double *seconds, double *co
 {
     replay replays[2] = {{.queue = s->queue}, {.queue = s->queue}};
     contender contenders[2] = {{run_replay, &replays[0]}, {run_replay, &replays[1]}};
-    qg_view spare = {0};
+    qg_view spare = {};
     qg_status status = qg_program_end(s->queue, &replays[0].program);
 
     status = status ? status : qg_buffer_create(s->device, input_bytes(s), &spare.buffer);
@@ -225,7 +225,7 @@ int run_quantizer_bench(const options *o)
         return code;
 
     s.queue = qg_device_queue(s.device);
-    s.results = o->json ? json_array() : NULL;
+    s.results = o->json ? json_array() : nullptr;
     if (!o->json) {
         print_device(qg_device_describe(s.device));
         printf("%zux%zu F16\n%-26s %10s %8s %8s %10s\n", s.rows, s.cols, "", "us", "GB/s",

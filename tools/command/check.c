@@ -38,8 +38,8 @@ typedef struct check {
 static int open_devices(check *k)
 {
     const options *o = k->options;
-    qg_device_list *list = NULL;
-    const qg_device_info *info = NULL;
+    qg_device_list *list = nullptr;
+    const qg_device_info *info = nullptr;
     int code = o->device_count ? 0 : complain_of(qg_device_list_create(&list));
 
     for (size_t i = 0; i < o->device_count && code == 0; i++) {
@@ -117,7 +117,7 @@ static void check_case(check *k, const test_case *c)
 {
     report_row *row = find_row(k, c->operation);
     outcome results[MOST_LISTED];
-    char *errors[MOST_LISTED] = {0};
+    char *errors[MOST_LISTED] = {};
     trial t;
 
     row->cases++;
@@ -131,7 +131,7 @@ static void check_case(check *k, const test_case *c)
     for (size_t i = 0; i < k->device_count; i++) {
         verdict v = errors[i] ? (verdict){.error = NAN, .problem = errors[i]}
                               : trial_judge(&t, &results[i]);
-        record(k, c, &row->cells[i], v, k->names[i], NULL);
+        record(k, c, &row->cells[i], v, k->names[i], nullptr);
         for (size_t other = 0; other < i && !errors[i]; other++) {
             if (!errors[other])
                 record(k, c, &row->cells[k->device_count],
@@ -274,8 +274,8 @@ static int check_cases(check *k, const case_list *list)
 int run_check(const options *o)
 {
     check k = {o, .failures = json_array(), .skipped = json_array()};
-    qg_gguf *model = NULL;
-    case_list list = {0};
+    qg_gguf *model = nullptr;
+    case_list list = {};
     int code = open_model(o->operands[1], &model);
 
     if (code == 0 && model) {

@@ -54,14 +54,14 @@ static void report(const qg_device_info *info, json_t *list)
 
 int run_devices(const options *o)
 {
-    qg_device_list *devices = NULL;
-    qg_device *device = NULL;
+    qg_device_list *devices = nullptr;
+    qg_device *device = nullptr;
     int code = o->device_count ? open_device(o, o->devices[0], &device)
                                : complain_of(qg_device_list_create(&devices));
 
     if (code != 0)
         return code;
-    json_t *list = o->json ? json_array() : NULL;
+    json_t *list = o->json ? json_array() : nullptr;
     if (device)
         report(qg_device_describe(device), list);
     for (size_t i = 0; qg_device_list_get(devices, i); i++)

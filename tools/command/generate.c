@@ -126,13 +126,13 @@ static int run_steps(generation *g)
 {
     transcript *t = &g->transcript;
     size_t capacity = g->decoder.settings.capacity;
-    qg_program *step = NULL;
+    qg_program *step = nullptr;
     qg_status status = g->options->tokens ? prepare_step(g, &step) : QG_OK;
     bool is_full = false;
 
     for (sequence *s = t->sequences; s < t->sequences + t->count; s++) {
         s->made.ids = allocate(MIN(g->options->tokens, capacity), sizeof *s->made.ids);
-        s->ending = g->options->tokens ? NULL : "length";
+        s->ending = g->options->tokens ? nullptr : "length";
     }
     for (show_transcript(t); t->showing < t->count && status == QG_OK && !ferror(stdout);
          show_transcript(t)) {
@@ -175,8 +175,8 @@ int run_generate(const options *o)
 {
     generation g = {o};
     safe_file logits = {o->logits, o->force};
-    qg_gguf *file = NULL;
-    qg_device *device = NULL;
+    qg_gguf *file = nullptr;
+    qg_device *device = nullptr;
 
     if (o->prompt_count == 0)
         return complain(EXIT_USAGE, "generate needs -p TEXT or --ids; see --help");
@@ -188,7 +188,7 @@ int run_generate(const options *o)
     code = code ? code : load_model_file(device, file, &g.model);
     code = code ? code : open_transcript(o, file, g.model.shape.vocabulary, &g.transcript);
     code = code || !o->logits ? code : safe_file_open(&logits, o->operands[1]);
-    g.logits = logits.stream ? &logits : NULL;
+    g.logits = logits.stream ? &logits : nullptr;
     code = code ? code : open_context(&g);
     code = code ? code : read_prompts(&g);
     code = g.logits ? safe_file_close(g.logits, code) : code;

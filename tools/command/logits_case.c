@@ -25,9 +25,9 @@ static qg_status run_model(const trial *t, qg_device *device, qg_precision preci
 {
     const logits_settings *s = t->settings;
     int32_t positions[TOKENS];
-    int32_t sequences[TOKENS] = {0};
-    model m = {0};
-    decoder d = {0};
+    int32_t sequences[TOKENS] = {};
+    model m = {};
+    decoder d = {};
 
     for (size_t i = 0; i < TOKENS; i++)
         positions[i] = (int32_t)i;
@@ -46,9 +46,8 @@ static qg_status run_model(const trial *t, qg_device *device, qg_precision preci
     return status;
 }
 
-static qg_status enqueue(const trial *t, const placement *placed, qg_queue *queue)
+static qg_status enqueue(const trial *t, const placement *placed, [[maybe_unused]] qg_queue *queue)
 {
-    (void)queue;
     return run_model(t, placed->device, QG_PRECISION_Q8, placed->views[LOGITS]);
 }
 
@@ -57,8 +56,8 @@ static void make_logits(const void *settings, uint64_t seed, trial *t)
 {
     const logits_settings *s = settings;
     random_source source = {seed};
-    qg_device *cpu = NULL;
-    qg_view view = {0};
+    qg_device *cpu = nullptr;
+    qg_view view = {};
 
     *t = (trial){settings, enqueue};
     array *ids = trial_add_array(t, IDS, QG_I32, 1, TOKENS, false);
@@ -77,7 +76,7 @@ static void make_logits(const void *settings, uint64_t seed, trial *t)
 
 void add_logits_case(case_list *list, const qg_gguf *file)
 {
-    const qg_gguf_tensor *tensor = NULL;
+    const qg_gguf_tensor *tensor = nullptr;
     model_shape shape;
     char *problem = read_model_shape(file, &shape);
 

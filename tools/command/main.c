@@ -107,7 +107,7 @@ int main(int argc, char **argv)
     options o;
 
     setlocale(LC_CTYPE, "C.UTF-8");
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    setvbuf(stdout, nullptr, _IOLBF, 0);
     int code = parse_options(argc, argv, &o);
     if (code == 0)
         code = dispatch(&o);

@@ -16,7 +16,7 @@ bool find_mix(const char *name, mix *m)
 
     for (size_t i = 0; i < COUNT(mixes); i++) {
         if (strcasecmp(name, mixes[i].name) == 0) {
-            *m = (mix){NULL, mixes[i].type, i == 0, mixes[i].file_type};
+            *m = (mix){nullptr, mixes[i].type, i == 0, mixes[i].file_type};
             return true;
         }
     }
@@ -49,7 +49,7 @@ static qg_type medium_type(const qg_gguf *model, const char *name)
     const char *block = strstr(name, "blk.");
     double layer_count = model_number(model, "block_count", 0);
     size_t layers = layer_count >= 1 && layer_count < 1e6 ? (size_t)layer_count : 0;
-    size_t layer = block ? strtoul(block + 4, NULL, 10) : 0;
+    size_t layer = block ? strtoul(block + 4, nullptr, 10) : 0;
     bool has_more_bits = layer_has_more_bits(layer, layers);
     bool is_falcon = has_text(model, "general.architecture", "falcon");
     bool has_eight_experts = model_number(model, "expert_count", 0) == 8;

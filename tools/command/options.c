@@ -11,33 +11,33 @@
 #define USUAL_TOKENS 128u
 
 static const struct option known[] = {
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {"device", required_argument, NULL, 'd'},
-    {"threads", required_argument, NULL, 't'},
-    {"json", no_argument, NULL, 'j'},
-    {"seed", required_argument, NULL, 's'},
-    {"case", required_argument, NULL, 'c'},
-    {"shape", required_argument, NULL, 'S'},
-    {"type", required_argument, NULL, 'T'},
-    {"batch", required_argument, NULL, 'b'},
-    {"op", required_argument, NULL, 'o'},
-    {"precision", required_argument, NULL, 'P'},
-    {"transposed", no_argument, NULL, 'K'},
-    {"in-place", no_argument, NULL, 'I'},
-    {"direct", no_argument, NULL, 'D'},
-    {"force", no_argument, NULL, 'f'},
-    {"decode", no_argument, NULL, 'E'},
-    {"prompt", required_argument, NULL, 'p'},
-    {"ids", required_argument, NULL, 'i'},
-    {"tokens", required_argument, NULL, 'n'},
-    {"context", required_argument, NULL, 'C'},
-    {"temperature", required_argument, NULL, 'H'},
-    {"top-k", required_argument, NULL, 'k'},
-    {"top-p", required_argument, NULL, 'u'},
-    {"repeat-penalty", required_argument, NULL, 'r'},
-    {"logits", required_argument, NULL, 'L'},
-    {0},
+    {"help", no_argument, nullptr, 'h'},
+    {"version", no_argument, nullptr, 'V'},
+    {"device", required_argument, nullptr, 'd'},
+    {"threads", required_argument, nullptr, 't'},
+    {"json", no_argument, nullptr, 'j'},
+    {"seed", required_argument, nullptr, 's'},
+    {"case", required_argument, nullptr, 'c'},
+    {"shape", required_argument, nullptr, 'S'},
+    {"type", required_argument, nullptr, 'T'},
+    {"batch", required_argument, nullptr, 'b'},
+    {"op", required_argument, nullptr, 'o'},
+    {"precision", required_argument, nullptr, 'P'},
+    {"transposed", no_argument, nullptr, 'K'},
+    {"in-place", no_argument, nullptr, 'I'},
+    {"direct", no_argument, nullptr, 'D'},
+    {"force", no_argument, nullptr, 'f'},
+    {"decode", no_argument, nullptr, 'E'},
+    {"prompt", required_argument, nullptr, 'p'},
+    {"ids", required_argument, nullptr, 'i'},
+    {"tokens", required_argument, nullptr, 'n'},
+    {"context", required_argument, nullptr, 'C'},
+    {"temperature", required_argument, nullptr, 'H'},
+    {"top-k", required_argument, nullptr, 'k'},
+    {"top-p", required_argument, nullptr, 'u'},
+    {"repeat-penalty", required_argument, nullptr, 'r'},
+    {"logits", required_argument, nullptr, 'L'},
+    {},
 };
 
 static const char *option_name(int letter)
@@ -52,7 +52,7 @@ static const char *option_name(int letter)
 /* Moves past the digits. */
 static bool take_number(const char **text, size_t least, size_t most, size_t *value)
 {
-    char *end = NULL;
+    char *end = nullptr;
 
     if (!isdigit((unsigned char)**text))
         return false;
@@ -74,7 +74,7 @@ static int parse_number(int letter, const char *text, size_t least, size_t most,
 
 static int parse_real(int letter, const char *text, double least, double most, float *value)
 {
-    char *rest = NULL;
+    char *rest = nullptr;
     double number = strtod(text, &rest);
 
     *value = (float)number;
@@ -202,7 +202,7 @@ static int take_option(int letter, const char *value, options *o)
 int parse_options(int argc, char **argv, options *o)
 {
     *o = (options){.seed = 1, .tokens = USUAL_TOKENS};
-    for (int letter; (letter = getopt_long(argc, argv, ":hd:t:p:n:", known, NULL)) != -1;) {
+    for (int letter; (letter = getopt_long(argc, argv, ":hd:t:p:n:", known, nullptr)) != -1;) {
         if (letter == '?' || letter == ':')
             return complain(EXIT_USAGE, "option '%s' %s; see --help", argv[optind - 1],
                             letter == '?' ? "is unknown" : "needs a value");
@@ -236,7 +236,7 @@ int open_device(const options *o, const char *name, qg_device **device)
 
 int open_model(const char *path, qg_gguf **model)
 {
-    *model = NULL;
+    *model = nullptr;
     return path && qg_gguf_open(path, model) != QG_OK ? complain(EXIT_BAD_FILE, "%s", qg_error())
                                                       : 0;
 }

@@ -16,7 +16,7 @@ static char *escape(const char *text, size_t left, const char *also, const char 
 
     for (char *out = escaped; left > 0;) {
         wchar_t character = 0;
-        size_t length = mbrtowc(&character, text, left, &(mbstate_t){0});
+        size_t length = mbrtowc(&character, text, left, &(mbstate_t){});
         if (length > left || !(iswprint((wint_t)character) || strchr(kept, *text)) ||
             strchr(also, *text)) {
             out += sprintf(out, "\\x%02x", (unsigned char)*text);

@@ -21,7 +21,7 @@ void print_device(const qg_device_info *info);
 void print_results(const qg_device_info *info, json_t *results);
 
 /* A line on standard error. Returns the code. */
-int complain(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]] int complain(int code, const char *format, ...);
 /* The same for the library's last error, with the exit code that goes with its status. */
 int complain_of(qg_status status);
 

@@ -198,7 +198,7 @@ static int put_tensor(job *j, const qg_gguf_tensor *tensor)
 static int check_model(const job *j, size_t *tensors)
 {
     const qg_gguf_value *parts = qg_gguf_find_value(j->mix.model, "split.count");
-    const qg_gguf_tensor *tensor = NULL;
+    const qg_gguf_tensor *tensor = nullptr;
 
     if (parts && parts->number > 1)
         return complain(EXIT_BAD_FILE,
@@ -238,8 +238,8 @@ static int write_model(job *j, qg_device *device, size_t tensors)
 int run_quantize(const options *o)
 {
     static job j;
-    qg_gguf *model = NULL;
-    qg_device *device = NULL;
+    qg_gguf *model = nullptr;
+    qg_device *device = nullptr;
     size_t tensors = 0;
 
     if (!find_mix(o->type ? o->type : "q4_k_m", &j.mix))
@@ -247,7 +247,7 @@ int run_quantize(const options *o)
                         o->type);
     j.out = (safe_file){o->operands[2], o->force};
     j.host = allocate(CHUNK_VALUES, sizeof(float));
-    j.results = o->json ? json_array() : NULL;
+    j.results = o->json ? json_array() : nullptr;
 
     int code = open_model(o->operands[1], &model);
     j.mix.model = model;

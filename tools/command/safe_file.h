@@ -1,7 +1,6 @@
 /* A file that appears whole or not at all. These return an exit code. */
 #ifndef TOOLS_SAFE_FILE_H
 #define TOOLS_SAFE_FILE_H
-#include <stdbool.h>
 #include <stdio.h>
 
 typedef struct safe_file {

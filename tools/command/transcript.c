@@ -11,7 +11,7 @@
 static int parse_ids(const char *text, token_list *tokens)
 {
     tokens->ids = allocate(strlen(text), sizeof *tokens->ids);
-    for (char *end = NULL; *(text += strspn(text, SEPARATORS)); text = end) {
+    for (char *end = nullptr; *(text += strspn(text, SEPARATORS)); text = end) {
         unsigned long id = strtoul(text, &end, 10);
         if (!isdigit((unsigned char)*text) || id > INT32_MAX)
             return complain(EXIT_USAGE, "--ids takes numbers such as 1,15043,29892; not '%.20s'",
@@ -25,7 +25,8 @@ static int read_prompt(transcript *t, size_t index, size_t vocabulary)
 {
     const char *text = t->options->prompts[index];
     token_list *tokens = &t->prompts[index];
-    char *problem = t->options->has_ids ? NULL : tokenize(t->tokenizer, text, strlen(text), tokens);
+    char *problem =
+        t->options->has_ids ? nullptr : tokenize(t->tokenizer, text, strlen(text), tokens);
     int code = problem ? complain(EXIT_USAGE, "the prompt cannot be read: %s", problem)
                : t->options->has_ids ? parse_ids(text, tokens)
                                      : 0;
@@ -130,10 +131,10 @@ static void print_document(const transcript *t)
 
     for (const sequence *s = t->sequences; s < t->sequences + t->count; s++) {
         size_t bytes = 0;
-        char *text = t->tokenizer ? join_tokens(t, &s->made, 0, &bytes) : NULL;
+        char *text = t->tokenizer ? join_tokens(t, &s->made, 0, &bytes) : nullptr;
         json_array_append_new(sequences, json_pack("{so so so? ss}", "prompt_ids",
                                                    json_ids(s->prompt), "ids", json_ids(&s->made),
-                                                   "text", text ? json_bytes(text, bytes) : NULL,
+                                                   "text", text ? json_bytes(text, bytes) : nullptr,
                                                    "ending", s->ending));
         free(text);
     }

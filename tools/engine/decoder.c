@@ -33,7 +33,7 @@ qg_status open_decoder(const model *m, decoder_settings settings, decoder *d)
     d->v.offset = 4 * (queries + keys);
     for (size_t i = 0; i < s->layers; i++) {
         size_t bytes = 2 * settings.sequences * settings.capacity * keys;
-        qg_buffer *buffer = NULL;
+        qg_buffer *buffer = nullptr;
         TRY(qg_buffer_create(m->device, 2 * bytes, &buffer));
         d->caches[i] = (qg_cache){
             {buffer, QG_F16}, {buffer, QG_F16, bytes}, settings.sequences, settings.capacity};

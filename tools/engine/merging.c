@@ -31,7 +31,7 @@ void sort_merge_rules(merge_rule *rules, size_t count)
 static const merge_rule *rule_at(const word *w, size_t place)
 {
     if (w->ids[place] == GONE || w->next[place] == w->count)
-        return NULL;
+        return nullptr;
     return bsearch(&(merge_rule){w->ids[place], w->ids[w->next[place]]}, w->rules, w->rule_count,
                    sizeof *w->rules, compare_pairs);
 }

@@ -22,7 +22,7 @@ static const qg_gguf_tensor *find(loader *l, const char *role, size_t rows, size
 {
     char *name =
         l->layer == SIZE_MAX ? format_text("%s", role) : format_text("blk.%zu.%s", l->layer, role);
-    const qg_gguf_tensor *tensor = l->code ? NULL : l->source(l->context, name, rows, cols);
+    const qg_gguf_tensor *tensor = l->code ? nullptr : l->source(l->context, name, rows, cols);
 
     if (!l->code && !tensor && need == REQUIRED)
         l->code = complain(EXIT_BAD_FILE, "the model has no %s", name);
@@ -33,7 +33,7 @@ static const qg_gguf_tensor *find(loader *l, const char *role, size_t rows, size
         l->code = complain(EXIT_BAD_FILE, "%s is of type %s, which is not supported", name,
                            qg_type_name(tensor->type));
     free(name);
-    return l->code ? NULL : tensor;
+    return l->code ? nullptr : tensor;
 }
 
 static qg_view upload_vector(loader *l, const qg_gguf_tensor *tensor)
@@ -50,10 +50,10 @@ static qg_view upload_vector(loader *l, const qg_gguf_tensor *tensor)
 
 static qg_weights *upload_matrix(loader *l, const qg_gguf_tensor *tensor)
 {
-    qg_weights *weights = NULL;
+    qg_weights *weights = nullptr;
 
     if (!tensor || l->code)
-        return NULL;
+        return nullptr;
     l->model->step_bytes += tensor->bytes;
     l->code = complain_of(
         qg_weights_upload(l->model->device,
@@ -115,9 +115,9 @@ static void load_qkv(loader *l, const model_shape *s, layer *to)
             end++;
         qg_gguf_tensor matrix = stack(matrices + first, end - first);
         qg_gguf_tensor bias =
-            biases[first] ? stack(biases + first, end - first) : (qg_gguf_tensor){0};
+            biases[first] ? stack(biases + first, end - first) : (qg_gguf_tensor){};
         to->qkv[to->qkv_count++] =
-            (linear){upload_matrix(l, &matrix), upload_vector(l, bias.data ? &bias : NULL)};
+            (linear){upload_matrix(l, &matrix), upload_vector(l, bias.data ? &bias : nullptr)};
         free((void *)matrix.data);
         free((void *)bias.data);
     }
@@ -163,9 +163,10 @@ int load_model(qg_device *device, const model_shape *shape, tensor_source *sourc
     return l.code;
 }
 
-static const qg_gguf_tensor *find_in_file(void *file, const char *name, size_t rows, size_t cols)
+static const qg_gguf_tensor *find_in_file(void *file, const char *name,
+                                          [[maybe_unused]] size_t rows,
+                                          [[maybe_unused]] size_t cols)
 {
-    (void)rows, (void)cols;
     return qg_gguf_find_tensor(file, name);
 }
 

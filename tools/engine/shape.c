@@ -10,12 +10,12 @@
 static bool is_known_tensor(const char *name, size_t layers)
 {
     static const char *const outer[] = {"token_embd.weight", "output_norm.weight", "output.weight",
-                                        "rope_freqs.weight", NULL};
+                                        "rope_freqs.weight", nullptr};
     static const char *const inner[] = {
         ".attn_norm.weight",   ".attn_q.weight",      ".attn_k.weight",      ".attn_v.weight",
         ".attn_output.weight", ".attn_q.bias",        ".attn_k.bias",        ".attn_v.bias",
         ".attn_output.bias",   ".attn_q_norm.weight", ".attn_k_norm.weight", ".ffn_norm.weight",
-        ".ffn_gate.weight",    ".ffn_up.weight",      ".ffn_down.weight",    NULL};
+        ".ffn_gate.weight",    ".ffn_up.weight",      ".ffn_down.weight",    nullptr};
     const char *const *known = outer;
     char *role = (char *)name;
 
@@ -23,7 +23,7 @@ static bool is_known_tensor(const char *name, size_t layers)
         known = inner;
     while (*known && strcmp(*known, role) != 0)
         known++;
-    return *known != NULL;
+    return *known != nullptr;
 }
 
 static char *read_counts(const qg_gguf *file, model_shape *s)
@@ -54,7 +54,7 @@ static char *read_counts(const qg_gguf *file, model_shape *s)
                                counts[i].most);
         *counts[i].count = (size_t)count;
     }
-    return NULL;
+    return nullptr;
 }
 
 static char *read_rotation(const qg_gguf *file, const char *architecture,
@@ -63,11 +63,11 @@ static char *read_rotation(const qg_gguf *file, const char *architecture,
     const qg_gguf_tensor *factors = qg_gguf_find_tensor(file, "rope_freqs.weight");
     char *key = format_text("%s.rope.scaling.type", architecture);
     char *scaling = file_text(file, key, "linear");
-    char *problem = NULL;
+    char *problem = nullptr;
 
     rotation->pairing = strcmp(architecture, "llama") == 0 ? QG_PAIR_ADJACENT : QG_PAIR_HALVES;
     rotation->theta = model_number(file, "rope.freq_base", 0);
-    rotation->factors = factors ? factors->data : NULL;
+    rotation->factors = factors ? factors->data : nullptr;
     if (strcmp(scaling, "linear") == 0)
         rotation->growth =
             model_number(file, "rope.scaling.factor", model_number(file, "rope.scale_linear", 0));
@@ -86,7 +86,7 @@ char *read_model_shape(const qg_gguf *file, model_shape *shape)
 {
     const qg_gguf_tensor *tensor = qg_gguf_find_tensor(file, "token_embd.weight");
     char *architecture = file_text(file, "general.architecture", "");
-    char *problem = NULL;
+    char *problem = nullptr;
 
     *shape = (model_shape){.vocabulary = tensor ? tensor->rows : 0,
                            .eps = (float)model_number(file, "attention.layer_norm_rms_epsilon", 0)};

@@ -48,7 +48,7 @@ static char *find_splitting(const qg_gguf *file, tokenizer *t)
 {
     char *kind = file_text(file, "tokenizer.ggml.model", "none");
     char *name = file_text(file, "tokenizer.ggml.pre", "gpt-2");
-    char *problem = NULL;
+    char *problem = nullptr;
 
     for (size_t i = 0; i < COUNT(splittings); i++)
         t->splitting = strcmp(splittings[i].name, name) == 0 ? &splittings[i] : t->splitting;
@@ -58,8 +58,8 @@ static char *find_splitting(const qg_gguf *file, tokenizer *t)
         problem = format_text("its way of splitting words, '%s', is unknown", name);
     for (size_t i = 0; !problem && i < MOST_PATTERNS && t->splitting->patterns[i]; i++) {
         t->patterns[i] = pcre2_compile((PCRE2_SPTR)t->splitting->patterns[i], PCRE2_ZERO_TERMINATED,
-                                       PCRE2_UTF | PCRE2_UCP | PCRE2_ANCHORED, &(int){0},
-                                       &(PCRE2_SIZE){0}, NULL);
+                                       PCRE2_UTF | PCRE2_UCP | PCRE2_ANCHORED, &(int){},
+                                       &(PCRE2_SIZE){}, nullptr);
         if (!t->patterns[i] || !t->match)
             problem = format_text("PCRE2 cannot compile its pattern");
     }
@@ -72,10 +72,10 @@ char *open_tokenizer(const qg_gguf *file, tokenizer **opened)
 {
     tokenizer *t = allocate(1, sizeof *t);
 
-    t->match = pcre2_match_data_create(1, NULL);
+    t->match = pcre2_match_data_create(1, nullptr);
     char *problem = find_splitting(file, t);
     problem = problem ? problem : read_vocabulary(file, &t->vocabulary);
-    *opened = problem ? NULL : t;
+    *opened = problem ? nullptr : t;
     if (problem) {
         close_tokenizer(t);
         return problem;
@@ -87,7 +87,7 @@ char *open_tokenizer(const qg_gguf *file, tokenizer **opened)
         file_number(file, "tokenizer.ggml.add_bos_token", t->splitting->is_llama3) != 0;
     t->first_id =
         has_first && first >= 0 && first < (double)t->vocabulary.count ? (int32_t)first : NO_TOKEN;
-    return NULL;
+    return nullptr;
 }
 
 void close_tokenizer(tokenizer *t)
@@ -129,7 +129,7 @@ static bool add_words(const tokenizer *t, size_t level, const char *text, size_t
     }
     for (size_t start = 0, end = 0; start < bytes; start = end) {
         if (pcre2_match(t->patterns[level], (PCRE2_SPTR)text, bytes, start, PCRE2_NO_UTF_CHECK,
-                        t->match, NULL) < 0)
+                        t->match, nullptr) < 0)
             return false;
         end = pcre2_get_ovector_pointer(t->match)[1];
         if (!add_words(t, level + 1, text + start, end - start, tokens))
@@ -140,7 +140,7 @@ static bool add_words(const tokenizer *t, size_t level, const char *text, size_t
 
 static bool add_plain_text(const tokenizer *t, const char *text, size_t bytes, token_list *tokens)
 {
-    utf8proc_uint8_t *clean = NULL;
+    utf8proc_uint8_t *clean = nullptr;
     utf8proc_ssize_t length =
         utf8proc_map((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)bytes, &clean,
                      t->splitting->composes ? UTF8PROC_STABLE | UTF8PROC_COMPOSE : 0);
@@ -154,7 +154,7 @@ char *tokenize(const tokenizer *t, const char *text, size_t bytes, token_list *t
 {
     size_t start = 0;
 
-    *tokens = (token_list){0};
+    *tokens = (token_list){};
     if (bytes > MOST_TEXT_BYTES)
         return format_text("it has %zu bytes, and the limit is %zu", bytes, MOST_TEXT_BYTES);
     tokens->ids = allocate(3 * bytes + 1, sizeof *tokens->ids); /* NFC at most triples a text */
@@ -173,7 +173,7 @@ char *tokenize(const tokenizer *t, const char *text, size_t bytes, token_list *t
         tokens->ids[tokens->count++] = special->id;
         start = at += special->bytes;
     }
-    return NULL;
+    return nullptr;
 }
 
 const char *token_bytes(const tokenizer *t, int32_t id, size_t *bytes)

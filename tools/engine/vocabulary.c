@@ -63,7 +63,7 @@ const token *special_token_at(const vocabulary *v, const char *text, size_t byte
                 high = middle;
         }
         if (low == 0)
-            return NULL;
+            return nullptr;
         const token *last = &v->sorted[low - 1];
         size_t shared = 0;
         while (shared < MIN(last->bytes, wanted.bytes) && last->text[shared] == text[shared])
@@ -72,7 +72,7 @@ const token *special_token_at(const vocabulary *v, const char *text, size_t byte
             return last;
         wanted.bytes = shared;
     }
-    return NULL;
+    return nullptr;
 }
 
 static const qg_gguf_value *find_strings(const qg_gguf *file, const char *key, size_t most)
@@ -81,13 +81,13 @@ static const qg_gguf_value *find_strings(const qg_gguf *file, const char *key, s
     return value && value->kind == QG_GGUF_ARRAY && value->element_kind == QG_GGUF_STRING &&
                    value->count <= most
                ? value
-               : NULL;
+               : nullptr;
 }
 
 static void read_tokens(const qg_gguf_value *names, const qg_gguf_value *kinds, vocabulary *v)
 {
-    qg_gguf_value name = {0};
-    qg_gguf_value kind = {0};
+    qg_gguf_value name = {};
+    qg_gguf_value kind = {};
 
     v->tokens = allocate(names->count, sizeof *v->tokens);
     for (token *t = v->tokens; qg_gguf_next(names, &name); t++) {
@@ -130,20 +130,20 @@ char *read_vocabulary(const qg_gguf *file, vocabulary *v)
     const qg_gguf_value *names = find_strings(file, "tokenizer.ggml.tokens", QG_MAX_VOCABULARY);
     const qg_gguf_value *merges = find_strings(file, "tokenizer.ggml.merges", MOST_MERGES);
     const qg_gguf_value *kinds = qg_gguf_find_value(file, "tokenizer.ggml.token_type");
-    qg_gguf_value merge = {0};
+    qg_gguf_value merge = {};
 
-    *v = (vocabulary){0};
+    *v = (vocabulary){};
     if (!names || !merges)
         return format_text("it needs lists of up to %zu tokens and %zu merges", QG_MAX_VOCABULARY,
                            MOST_MERGES);
-    read_tokens(names, kinds && kinds->kind == QG_GGUF_ARRAY ? kinds : NULL, v);
+    read_tokens(names, kinds && kinds->kind == QG_GGUF_ARRAY ? kinds : nullptr, v);
     v->rules = allocate(merges->count, sizeof *v->rules);
     for (size_t i = 0; qg_gguf_next(merges, &merge); i++) {
         if (!read_merge(&merge, v))
             return format_text("its merge %zu is not two tokens of bytes", i);
     }
     sort_merge_rules(v->rules, v->rule_count);
-    return NULL;
+    return nullptr;
 }
 
 void free_vocabulary(vocabulary *v)

@@ -26,7 +26,7 @@ static void add_places(trial *t)
     array *positions = trial_add_array(t, ARRAY_POSITIONS, QG_I32, 1, count_tokens(s), s->ragged);
     array *sequences =
         s->prompt ? trial_add_array(t, ARRAY_SEQUENCES, QG_I32, 1, count_tokens(s), s->ragged)
-                  : NULL;
+                  : nullptr;
 
     for (size_t token = 0; token < count_tokens(s); token++) {
         array_set(positions, 0, token,
@@ -112,7 +112,7 @@ void make_rope(const void *settings, uint64_t seed, trial *t)
     random_source source = {seed};
 
     *t = (trial){settings, enqueue_rope, .rotation = s->rotation};
-    t->rotation.factors = s->has_factors ? factors : NULL;
+    t->rotation.factors = s->has_factors ? factors : nullptr;
     add_places(t);
     for (size_t i = ARRAY_Q; i <= (s->capacity ? ARRAY_V : ARRAY_K); i++) {
         size_t heads = i == ARRAY_Q ? s->heads : s->kv_heads;
@@ -171,7 +171,7 @@ static void attend(const trial *t, const double *halves, size_t token, size_t he
     const uint16_t *values = array_row(&t->arrays[ARRAY_CACHED_VALUES],
                                        t->arrays[ARRAY_CACHED_VALUES].data, sequence_of(t, token));
     double *scores = allocate(count, sizeof *scores);
-    double query[QG_MAX_HEAD_SIZE] = {0};
+    double query[QG_MAX_HEAD_SIZE] = {};
     double largest = -INFINITY;
     double total = 0;
 

@@ -34,5 +34,5 @@ void free_cases(case_list *list)
         free(list->cases[i].settings);
     }
     free(list->cases);
-    *list = (case_list){0};
+    *list = (case_list){};
 }

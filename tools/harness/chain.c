@@ -124,7 +124,7 @@ static qg_status time_scans(const chain *c, const void *noise, size_t bytes, qg_
         qg_scan(r->queue, buffers[copy], 0, bytes);
     TRY(qg_program_end(r->queue, &r->program));
 
-    contender both[2] = {{run_replay, r}, rival ? *rival : (contender){0}};
+    contender both[2] = {{run_replay, r}, rival ? *rival : (contender){}};
     TRY(race(both, rival ? 2 : 1));
     if (rival)
         *rival = both[1];
@@ -136,7 +136,7 @@ qg_status chain_read_floor(const chain *c, contender *rival, double *seconds)
 {
     size_t bytes = DIVIDE_UP(MIN(MAX(c->bytes, 1), FLOOR_PIECE_BYTES), 16) * 16;
     void *noise = allocate(bytes, 1);
-    qg_buffer *buffers[MOST_COPIES] = {0};
+    qg_buffer *buffers[MOST_COPIES] = {};
     replay r = {.queue = qg_device_queue(c->device)};
 
     random_fill(&(random_source){1}, noise, bytes);

@@ -57,7 +57,7 @@ static array *add_blocks(trial *t, size_t index, qg_type type)
 /* Moves an array's rows to or from a copy without gaps. */
 static void *move_rows(const array *a, uint8_t *bytes, const void *dense)
 {
-    uint8_t *copy = dense ? NULL : allocate(a->rows, a->row_bytes);
+    uint8_t *copy = dense ? nullptr : allocate(a->rows, a->row_bytes);
 
     for (size_t row = 0; row < a->rows; row++) {
         if (dense)
@@ -75,11 +75,11 @@ static verdict judge_encoding(const trial *t, const outcome *result)
     const conversion_settings *s = t->settings;
     const array *x = &t->arrays[SOURCE];
     matrix m = {{s->to, s->rows, s->cols,
-                 move_rows(&t->arrays[TARGET], result->arrays[TARGET], NULL),
-                 .scales = move_rows(&t->arrays[SCALES], result->arrays[SCALES], NULL)},
+                 move_rows(&t->arrays[TARGET], result->arrays[TARGET], nullptr),
+                 .scales = move_rows(&t->arrays[SCALES], result->arrays[SCALES], nullptr)},
                 .owns_arrays = true};
     double *values = allocate(s->cols, sizeof *values);
-    double sums[2] = {0};
+    double sums[2] = {};
     verdict v = {.array = TARGET};
 
     for (size_t row = 0; row < s->rows; row++) {
@@ -94,7 +94,7 @@ static verdict judge_encoding(const trial *t, const outcome *result)
     for (size_t i = 0; i < COUNT(encoders); i++)
         v.bound = encoders[i].type == s->to ? encoders[i].error : v.bound;
     v.error = isfinite(sums[0]) ? sqrt(sums[0] / sums[1]) : INFINITY;
-    v.problem = v.error <= v.bound ? NULL : "the encoding's error is over the bound";
+    v.problem = v.error <= v.bound ? nullptr : "the encoding's error is over the bound";
     free(values);
     matrix_free(&m);
     return v;
@@ -129,7 +129,7 @@ static void make_encoding(trial *t, random_source *source)
 static void make_decoding(trial *t, random_source *source)
 {
     const conversion_settings *s = t->settings;
-    matrix m = matrix_random(s->from, s->rows, s->cols, (matrix_options){0}, source);
+    matrix m = matrix_random(s->from, s->rows, s->cols, (matrix_options){}, source);
     array *x = add_blocks(t, SOURCE, s->from);
     array *y = trial_add_array(t, TARGET, s->to, s->rows, s->cols, s->ragged);
     double *values = allocate(s->cols, sizeof *values);

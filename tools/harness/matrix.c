@@ -108,7 +108,8 @@ static void fill_symmetric(qg_weights_params *p, random_source *source)
     p->bytes = layout.code_bytes;
     p->data = allocate(layout.code_bytes, 1);
     p->scales = allocate(layout.scale_bytes, 1);
-    reference_quantize(&p->scheme, &shape, values, NULL, (uint8_t *)p->data, (uint8_t *)p->scales);
+    reference_quantize(&p->scheme, &shape, values, nullptr, (uint8_t *)p->data,
+                       (uint8_t *)p->scales);
     free(values);
 }
 
@@ -182,5 +183,5 @@ void matrix_unload(device_matrix *placed)
 {
     qg_weights_free(placed->weights);
     qg_buffer_free(placed->buffer);
-    *placed = (device_matrix){0};
+    *placed = (device_matrix){};
 }

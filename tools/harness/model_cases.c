@@ -10,13 +10,13 @@ static const qg_gguf_tensor *find_sibling(const qg_gguf *model, const qg_gguf_te
     const char *suffix = strstr(tensor->name, role);
 
     if (!suffix || strcmp(suffix + strlen(role), ".weight") != 0)
-        return NULL;
+        return nullptr;
     char *name = format_text("%.*s%s.weight", (int)(suffix - tensor->name), tensor->name, other);
     const qg_gguf_tensor *sibling = qg_gguf_find_tensor(model, name);
     free(name);
     return sibling && sibling->dims[0] == tensor->dims[0] && qg_type_is_weights(sibling->type)
                ? sibling
-               : NULL;
+               : nullptr;
 }
 
 static const qg_gguf_tensor *find_gain(const qg_gguf *model, const qg_gguf_tensor *tensor)
@@ -32,13 +32,13 @@ static const qg_gguf_tensor *find_gain(const qg_gguf *model, const qg_gguf_tenso
         if (gain && gain->rows == 1 && is_float_type(gain->type))
             return gain;
     }
-    return NULL;
+    return nullptr;
 }
 
 void add_model_cases(case_list *list, const qg_gguf *model, size_t batch,
                      void (*skip)(const qg_gguf_tensor *))
 {
-    const qg_gguf_tensor *tensor = NULL;
+    const qg_gguf_tensor *tensor = nullptr;
 
     for (size_t i = 0; (tensor = qg_gguf_tensor_at(model, i)); i++) {
         if (tensor->rank < 2 || tensor->rows == 0 || tensor->dims[0] == 0)
@@ -61,7 +61,7 @@ void add_model_cases(case_list *list, const qg_gguf *model, size_t batch,
             .tensors = {tensor},
             .gain = find_gain(model, tensor),
         };
-        s.norm = s.gain != NULL;
+        s.norm = s.gain != nullptr;
         if (s.gated) {
             s.types[1] = up->type;
             s.tensors[1] = up;

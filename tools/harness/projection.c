@@ -177,7 +177,7 @@ static expectation expect_output(const trial *t, size_t index, bool may_quantize
     const array *bias = &t->arrays[ARRAY_BIAS + index];
     expectation e =
         multiply(t, &t->matrices[index], y, may_quantize && is_q8(s, &t->matrices[index]));
-    expectation up = {0};
+    expectation up = {};
 
     if (s->gated)
         up = multiply(t, &t->matrices[1], y, may_quantize && is_q8(s, &t->matrices[1]));
@@ -194,7 +194,7 @@ static expectation expect_output(const trial *t, size_t index, bool may_quantize
         if (s->gated) /* an activation keeps half of its input or more, on average */
             e.floors[token] *= 0.5 * up.floors[token] / sqrt((double)y->sample_count);
     }
-    replace(&up, (expectation){0});
+    replace(&up, (expectation){});
     e.bound = bound;
     return e;
 }

@@ -52,7 +52,7 @@ double get_element(qg_type type, const void *array, size_t index)
         uint32_t bits;
         int32_t whole;
         float single;
-    } element = {0};
+    } element = {};
 
     if (type == QG_F16 || type == QG_BF16) {
         memcpy(&element, (const char *)array + 2 * index, 2);

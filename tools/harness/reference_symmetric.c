@@ -88,7 +88,7 @@ typedef struct location {
 static location locate(const qg_scheme *scheme, const tensor_shape *shape,
                        const qg_scheme_layout *layout, size_t index)
 {
-    location at = {0};
+    location at = {};
     size_t unit_bits = 8 * layout->unit_bytes;
     size_t scales = 1;
 

@@ -127,7 +127,7 @@ static verdict judge(const trial *t, const outcome *result)
         double miss = miss_of(t, token, (size_t)(int64_t)id);
         if (miss > worst.error)
             worst = (verdict){
-                miss, DRAW_BOUND, miss > DRAW_BOUND ? "the id is not the one drawn" : NULL,
+                miss, DRAW_BOUND, miss > DRAW_BOUND ? "the id is not the one drawn" : nullptr,
                 IDS,  0,          token,
                 id,   NAN};
     }

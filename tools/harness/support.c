@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-static _Noreturn void run_out_of_memory(void)
+[[noreturn]] static void run_out_of_memory(void)
 {
     fputs("quadriga: out of host memory\n", stderr);
     exit(EXIT_FAILED);
@@ -24,7 +24,7 @@ void *allocate(size_t count, size_t size)
 
 char *format_text(const char *format, ...)
 {
-    char *text = NULL;
+    char *text = nullptr;
     va_list arguments;
 
     va_start(arguments, format);

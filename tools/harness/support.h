@@ -6,7 +6,7 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
-#define DIVIDE_UP(count, unit) (((count) + (unit)-1u) / (unit))
+#define DIVIDE_UP(count, unit) (((count) + (unit) - 1u) / (unit))
 
 #define RAW_BYTES ((qg_type)24) /* GGUF's int8, for arrays of plain bytes */
 
@@ -26,8 +26,8 @@ enum exit_code {
 };
 
 /* Zeroed. A tool that runs out of memory says so and exits. */
-void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
-char *format_text(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+[[gnu::returns_nonnull]] void *allocate(size_t count, size_t size);
+[[gnu::format(printf, 1, 2), gnu::returns_nonnull]] char *format_text(const char *format, ...);
 
 double seconds_now(void);
 

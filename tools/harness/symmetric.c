@@ -23,7 +23,7 @@ static placing place(const symmetric_settings *s, size_t index)
     qg_scheme_layout layout = reference_layout(&s->scheme, &s->shape);
     bool is_values = index == ARRAY_VALUES || index == ARRAY_RESTORED;
     random_source source = {s->seed + index};
-    uint32_t order[QG_MAX_RANK] = {0};
+    uint32_t order[QG_MAX_RANK] = {};
     placing p = {s->shape, index == ARRAY_CODES    ? layout.unit_bytes
                            : index == ARRAY_SCALES ? layout.scale_element_bytes
                                                    : qg_row_bytes(s->type, 1)};
@@ -82,7 +82,7 @@ static qg_status enqueue(const trial *t, const placement *placed, qg_queue *queu
     memcpy(params.shape, s->shape.lengths, sizeof params.shape);
     TRY(qg_quantize(queue, &params));
     params.values = tensor_of(t, placed, ARRAY_RESTORED);
-    params.given_scales.buffer = NULL;
+    params.given_scales.buffer = nullptr;
     return qg_dequantize(queue, &params);
 }
 
@@ -147,7 +147,7 @@ void make_symmetric(const void *settings, uint64_t seed, trial *t)
 
     *t = (trial){s, enqueue};
     float *values = add_input(t, ARRAY_VALUES, &source);
-    float *given = s->has_given_scales ? add_input(t, ARRAY_GIVEN, &source) : NULL;
+    float *given = s->has_given_scales ? add_input(t, ARRAY_GIVEN, &source) : nullptr;
     reference_quantize(&s->scheme, &s->shape, values, given, codes, scales);
 #pragma omp parallel for
     for (size_t i = 0; i < count; i++) {

@@ -75,7 +75,7 @@ void trial_free(trial *t)
             free(a->expected[i].floors);
         }
     }
-    *t = (trial){0};
+    *t = (trial){};
 }
 
 qg_status trial_place(const trial *t, qg_device *device, placement *placed)
@@ -115,7 +115,7 @@ void trial_unload(placement *placed)
     for (size_t i = 0; i < TRIAL_ARRAYS; i++)
         qg_buffer_free(placed->views[i].buffer);
     qg_rotation_free(placed->rotation);
-    *placed = (placement){0};
+    *placed = (placement){};
 }
 
 qg_status trial_run(const trial *t, qg_device *device, outcome *result)
@@ -123,7 +123,7 @@ qg_status trial_run(const trial *t, qg_device *device, outcome *result)
     placement placed;
     qg_status status = trial_place(t, device, &placed);
 
-    *result = (outcome){0};
+    *result = (outcome){};
     if (status == QG_OK)
         status = t->enqueue(t, &placed, qg_device_queue(device));
     if (status == QG_OK)
@@ -136,5 +136,5 @@ void outcome_free(outcome *result)
 {
     for (size_t i = 0; i < TRIAL_ARRAYS; i++)
         free(result->arrays[i]);
-    *result = (outcome){0};
+    *result = (outcome){};
 }

@@ -20,7 +20,7 @@ static verdict compare_bytes(const array *a, const uint8_t *got, const uint8_t *
                              size_t first, size_t end, const char *problem)
 {
     if (memcmp(got + first, wanted + first, end - first) == 0)
-        return (verdict){0};
+        return (verdict){};
     while (got[first] == wanted[first])
         first++;
     size_t inside = first - MIN(first, a->offset);
@@ -31,7 +31,7 @@ static verdict compare_bytes(const array *a, const uint8_t *got, const uint8_t *
 
 static verdict check_guards(const array *a, const uint8_t *got)
 {
-    verdict worst = {0};
+    verdict worst = {};
     size_t first = 0;
 
     for (size_t row = 0; row <= a->rows; row++) {
@@ -88,7 +88,7 @@ static verdict check_written(const array *a, const uint8_t *bytes, size_t row)
         if (!isfinite(got))
             return (verdict){INFINITY, 0, "an element is not finite", 0, row, col, got, NAN};
     }
-    return (verdict){0};
+    return (verdict){};
 }
 
 static verdict judge_array(const array *a, const uint8_t *bytes)
@@ -101,11 +101,11 @@ static verdict judge_array(const array *a, const uint8_t *bytes)
 
     verdict worst = check_guards(a, bytes);
     for (size_t row = 0; row < a->rows; row++) {
-        keep_worse(&worst, measure_row(a, &a->expected[0], row, bytes, NULL));
+        keep_worse(&worst, measure_row(a, &a->expected[0], row, bytes, nullptr));
         keep_worse(&worst, check_written(a, bytes, row));
         if (a->expected[1].values) { /* it is looser, so it is reported only when it fails */
-            verdict loose = measure_row(a, &a->expected[1], row, bytes, NULL);
-            keep_worse(&worst, loose.problem ? loose : (verdict){0});
+            verdict loose = measure_row(a, &a->expected[1], row, bytes, nullptr);
+            keep_worse(&worst, loose.problem ? loose : (verdict){});
         }
     }
     return worst;
@@ -113,7 +113,7 @@ static verdict judge_array(const array *a, const uint8_t *bytes)
 
 static verdict compare_array(const array *a, const uint8_t *bytes, const uint8_t *other)
 {
-    verdict worst = {0};
+    verdict worst = {};
 
     if (!a->samples)
         return compare_bytes(a, bytes, other, 0, a->bytes, "the devices differ in a byte");
@@ -124,7 +124,7 @@ static verdict compare_array(const array *a, const uint8_t *bytes, const uint8_t
 
 verdict trial_compare(const trial *t, const outcome *result, const outcome *other)
 {
-    verdict worst = {0};
+    verdict worst = {};
 
     for (size_t i = 0; i < TRIAL_ARRAYS; i++) {
         const array *a = &t->arrays[i];
@@ -140,7 +140,7 @@ verdict trial_compare(const trial *t, const outcome *result, const outcome *othe
 
 verdict trial_judge(const trial *t, const outcome *result)
 {
-    verdict worst = trial_compare(t, result, NULL);
+    verdict worst = trial_compare(t, result, nullptr);
 
     if (t->judge)
         keep_worse(&worst, t->judge(t, result));
