@@ -90,7 +90,8 @@ static struct ggml_tensor *add_link(struct ggml_context *context,
 }
 
 /* Every link writes where the first does, so a backend that tracks hazards must run them in order.
- * A node that is marked as an output cannot be fused away. */
+ * Each has its own tensor over x, or ggml would quantize that once for all and merge their
+ * launches. A node that is marked as an output cannot be fused away. */
 void peer_build(ggml_backend_t backend, const peer_weights *w, const trial *t, bool may_fuse,
                 peer_graph *g)
 {
@@ -103,9 +104,11 @@ void peer_build(ggml_backend_t backend, const peer_weights *w, const trial *t, b
     ggml_build_forward_expand(g->graph, g->y);
     g->buffer = ggml_backend_alloc_ctx_tensors(g->context, backend);
     int link_nodes = peer_node_count(g->graph);
-    for (size_t copy = 1; copy < w->copies; copy++)
-        ggml_build_forward_expand(g->graph,
-                                  add_link(g->context, w->tensors[copy], inputs[0], inputs[1]));
+    for (size_t copy = 1; copy < w->copies; copy++) {
+        struct ggml_tensor *x = ggml_dup_tensor(g->context, inputs[0]);
+        ggml_backend_tensor_alloc(g->buffer, x, inputs[0]->data);
+        ggml_build_forward_expand(g->graph, add_link(g->context, w->tensors[copy], x, inputs[1]));
+    }
     for (int i = 0; i < peer_node_count(g->graph); i++) {
         if (i >= link_nodes)
             ggml_backend_tensor_alloc(g->buffer, peer_node(g->graph, i),
