@@ -68,7 +68,8 @@ static qg_step decoding_step(const conversion *c, const size_t count[2])
     for (size_t i = 0; i < QG_COUNT(format->fields); i++)
         step.launch.params[P_FIELDS + i] = format->fields[i].at | format->fields[i].bytes << 8 |
                                            format->fields[i].is_bit_plane << 16;
-    qg_spread_items(count[0] * QG_ROUND_UP(count[1], BLOCK_COLS) / 4, &step);
+    step.launch.params[P_FLAGS] = qg_is_quad_aligned(&c->floats) ? FLAG_Y_ALIGNED : 0;
+    qg_spread_blocks(count[0] * DIVIDE_UP(count[1], BLOCK_COLS), format->block_words, &step);
     return step;
 }
 

@@ -155,15 +155,16 @@ static qg_status embed(qg_queue *queue, const qg_embed_params *params, size_t si
     QG_TRY(qg_check_view(device, "y", p.y, p.batch, p.weights->info.cols, QG_VIEW_FLOATS, &y));
     QG_TRY(qg_check_all_apart((const qg_region *[]){&y, &ids, &p.weights->in_place}, 1, 3));
 
-    size_t packed_cols = p.weights->matrix.blocks * BLOCK_COLS;
-    uint64_t most = tokens_in_reach(device, &ids, &y, packed_cols);
+    const qg_public_matrix *matrix = &p.weights->matrix;
+    uint64_t most = tokens_in_reach(device, &ids, &y, matrix->blocks * BLOCK_COLS);
     ids.element = ELEMENT_F32; /* any type tells the kernel that there are ids */
     for (uint64_t first = 0; first < p.batch; first += most) {
         for (size_t row = 0; row < QG_MAX(p.weights->info.rows, 1); row += p.weights->shard_rows) {
             qg_step step = lookup_step(p.weights, row);
             uint64_t tokens = QG_MIN(most, p.batch - first);
             qg_bind_tokens(&ids, &y, first, tokens, &step.launch);
-            qg_spread_items(tokens * packed_cols / 4, &step);
+            step.launch.params[P_FLAGS] |= qg_is_quad_aligned(&y) ? FLAG_Y_ALIGNED : 0;
+            qg_spread_blocks(tokens * matrix->blocks, matrix->format.block_words, &step);
             QG_TRY(qg_emit(queue, &step));
         }
     }

@@ -121,6 +121,13 @@ void qg_spread_groups(uint64_t items, uint32_t shared_words, qg_step *step)
     step->spec.constants[C_SHARED_QUADS] = DIVIDE_UP(shared_words, 4);
 }
 
+void qg_spread_blocks(uint64_t blocks, uint32_t block_words, qg_step *step)
+{
+    step->launch.threads = step->spec.constants[C_THREADS] =
+        QG_MIN(step->launch.threads, BLOCK_COLS / 4);
+    qg_spread_groups(blocks, block_words, step);
+}
+
 void qg_set_mode(const qg_traits *traits, uint32_t mode, qg_step *step)
 {
     step->launch.params[P_MODE] = mode;

@@ -1,5 +1,6 @@
-/* Kernel: rows of weights to floats, four columns to a thread. The rows are those that SLOT_X
- * names, where P_X_TYPE is set, and otherwise all in order. Weights may be in any layout. */
+/* Kernel: rows of weights to floats, a block to a work-group. The rows are those that SLOT_X names,
+ * where P_X_TYPE is set, and otherwise all in order. Weights may be in any layout, so the block's
+ * words are first gathered in shared memory. */
 #include "formats/parts/order.h"
 #include "portable/elements.h"
 
@@ -11,67 +12,79 @@ STRUCT(block)
 };
 #include "formats/parts/decoder.h"
 
-/* Packed for a family whose tiles have P_TILE_ROWS rows, taking turns with P_RUN_WORDS words. */
-FN word tiled_word(context cx, block b, uint index)
-{
-    uint rows = PARAM(P_TILE_ROWS);
-    uint first = index / PARAM(P_RUN_WORDS) * PARAM(P_RUN_WORDS);
-    uint run_words = min(PARAM(P_RUN_WORDS), BLOCK_WORDS - first);
-    address tile = to_address(b.row / rows) * PARAM(P_BLOCKS) + b.index;
-
-    return LOAD32(SLOT_WEIGHTS, 4u * (tile * rows * BLOCK_WORDS + first * rows +
-                                      b.row % rows * run_words + index - first));
-}
-
-#ifdef DENSE_BYTES
 FN word word_at(block b, uint index)
 {
     context cx = b.cx;
-    address stride = PARAM(P_WEIGHT_STRIDE);
-    word bits = 0u;
+    return SHARED32(index);
+}
 
-    if (LAYOUT == LAYOUT_PACKED)
-        return tiled_word(cx, b, index);
-    for (uint i = 0u; i < 4u / DENSE_BYTES; i++) {
-        uint col = min(b.index * BLOCK_COLS + index * (4u / DENSE_BYTES) + i, PARAM(P_COLS) - 1u);
-        address at = LAYOUT == LAYOUT_ROWS ? b.row * stride + col * DENSE_BYTES
-                                           : col * stride + b.row * DENSE_BYTES;
-        bits |= LOAD_BYTES(SLOT_WEIGHTS, at, DENSE_BYTES) << (16u * i);
+/* Packed for a family whose tiles have P_TILE_ROWS rows, taking turns with P_RUN_WORDS words. Both
+ * are powers of two. */
+FN word tiled_word(context cx, block b, uint index)
+{
+    uint rows = PARAM(P_TILE_ROWS);
+    uint first = index & ~(PARAM(P_RUN_WORDS) - 1u);
+    uint run_words = min(PARAM(P_RUN_WORDS), BLOCK_WORDS - first);
+    address tile = to_address(over_power_of_two(b.row, rows)) * PARAM(P_BLOCKS) + b.index;
+
+    return LOAD32(SLOT_WEIGHTS, 4u * (tile * rows * BLOCK_WORDS + first * rows +
+                                      (b.row & (rows - 1u)) * run_words + index - first));
+}
+
+#ifdef DENSE_BYTES
+FN void gather_public(context cx, block b)
+{
+    address stride = PARAM(P_WEIGHT_STRIDE);
+
+    for (uint index = THREAD_ID; index < BLOCK_WORDS; index += THREADS) {
+        word bits = 0u;
+        for (uint i = 0u; i < 4u / DENSE_BYTES; i++) {
+            uint col =
+                min(b.index * BLOCK_COLS + index * (4u / DENSE_BYTES) + i, PARAM(P_COLS) - 1u);
+            address at = LAYOUT == LAYOUT_ROWS ? b.row * stride + col * DENSE_BYTES
+                                               : col * stride + b.row * DENSE_BYTES;
+            bits |= LOAD_BYTES(SLOT_WEIGHTS, at, DENSE_BYTES) << (16u * i);
+        }
+        SHARED32(index) = bits;
     }
-    return bits;
 }
 #else
-/* What api/packing.c does, for one word. */
-FN word field_word(context cx, block b, uint index)
-{
-    uint room = BLOCK_COLS / PARAM(P_PUBLIC_COLS);
-    uint last = PARAM(P_COLS) / PARAM(P_PUBLIC_COLS) - 1u;
-    uint start = 4u * index;
-    word field = PARAM(P_FIELDS);
-    word bits = 0u;
+#define FIELD_BYTES(field) (((field) >> 8u) & 255u)
+#define PUBLIC_BLOCKS(cols) over_power_of_two(cols, PARAM(P_PUBLIC_COLS))
 
-    UNROLL
-    for (uint next = 1u; next < 4u; next++) {
-        uint bytes = room * ((field >> 8u) & 255u);
-        if (start >= bytes && field == PARAM(P_FIELDS + next - 1u)) {
-            start -= bytes;
-            field = PARAM(P_FIELDS + next);
-        }
-    }
-    ROLLED
-    for (uint i = 0u; i < 4u; i++) {
-        uint bytes = (field >> 8u) & 255u;
-        uint public_block = min(b.index * room + (start + i) / bytes, last);
-        bits |= LOAD8(SLOT_WEIGHTS, to_address(b.row) * PARAM(P_WEIGHT_STRIDE) +
-                                        public_block * PARAM(P_PUBLIC_BYTES) + (field & 255u) +
-                                        (start + i) % bytes)
-                << (8u * i);
-    }
+/* Where byte `index` of a field comes from, once api/packing.c has set its pieces on end. */
+FN address field_byte_at(context cx, block b, word field, uint index)
+{
+    uint piece = small_quotient(index, FIELD_BYTES(field));
+    uint public_block =
+        min(PUBLIC_BLOCKS(b.index * BLOCK_COLS) + piece, PUBLIC_BLOCKS(PARAM(P_COLS)) - 1u);
+
+    return to_address(b.row) * PARAM(P_WEIGHT_STRIDE) +
+           (public_block * PARAM(P_PUBLIC_BYTES) + (field & 255u) + index -
+            piece * FIELD_BYTES(field));
+}
+
+FN word field_word(context cx, block b, word field, uint index)
+{
+    address at = field_byte_at(cx, b, field, 4u * index);
+    word bits = 0u;
     word dealt = 0u;
+
+    if (FIELD_BYTES(field) >= 4u &&
+        4u * index + 4u <= PUBLIC_BLOCKS(BLOCK_COLS) * FIELD_BYTES(field)) {
+        bits = LOAD8(SLOT_WEIGHTS, at) | LOAD8(SLOT_WEIGHTS, at + 1u) << 8u |
+               LOAD8(SLOT_WEIGHTS, at + 2u) << 16u | LOAD8(SLOT_WEIGHTS, at + 3u) << 24u;
+    } else {
+        UNROLL
+        for (uint i = 0u; i < 4u; i++)
+            bits |= LOAD8(SLOT_WEIGHTS, field_byte_at(cx, b, field, 4u * index + i)) << (8u * i);
+    }
+    if (field >> 16u == 0u)
+        return bits;
     UNROLL
     for (uint i = 0u; i < 8u; i++)
         dealt |= DEALT_NIBBLE(bits, i);
-    return field >> 16u != 0u ? dealt : bits;
+    return dealt;
 }
 
 /* What api/packing_int4.c does, for groups of 32. */
@@ -97,41 +110,73 @@ FN word plane_word(context cx, block b, uint index)
     return bits;
 }
 
-FN word word_at(block b, uint index)
+FN void gather_public(context cx, block b)
 {
-    return LAYOUT == LAYOUT_PACKED   ? tiled_word(b.cx, b, index)
-           : LAYOUT == LAYOUT_BLOCKS ? field_word(b.cx, b, index)
-                                     : plane_word(b.cx, b, index);
+    uint first = 0u;
+
+    if (LAYOUT == LAYOUT_PLANES) {
+        for (uint index = THREAD_ID; index < BLOCK_WORDS; index += THREADS)
+            SHARED32(index) = plane_word(cx, b, index);
+        return;
+    }
+    ROLLED
+    for (uint i = 0u; i < 4u; i++) {
+        word field = quad_word(make_quad(PARAM(P_FIELDS), PARAM(P_FIELDS + 1), PARAM(P_FIELDS + 2),
+                                         PARAM(P_FIELDS + 3)),
+                               i);
+        uint words = DIVIDE_UP(PUBLIC_BLOCKS(BLOCK_COLS) * FIELD_BYTES(field), 4u);
+        for (uint index = THREAD_ID; index < words; index += THREADS)
+            SHARED32(first + index) = field_word(cx, b, field, index);
+        first += words;
+    }
 }
 #endif
 
+/* Columns 4i to 4i + 3 of a sub-block. */
+FN void decode_four(context cx, block b, address row_at, uint sub, uint i)
+{
+    uint first = b.index * BLOCK_COLS + sub * SUB_COLS + 4u * i;
+    real values[4];
+
+    UNROLL
+    for (uint j = 0u; j < 4u; j++) {
+        word bits = b.row < PARAM(P_ROWS) ? as_word(block_value(b, sub, 4u * i + j)) : 0u;
+        values[j] = as_real(bits == 0x80000000u ? 0u : bits);
+    }
+    if (!has_flag(cx, FLAG_GATHER)) {
+        store_four(cx, row_at, first, PARAM(P_COLS), values);
+        return;
+    }
+    UNROLL
+    for (uint j = 0u; j < 4u; j++) {
+        uint col = LOAD32(SLOT_EXTRA, 4u * (first + j));
+        if (col < PARAM(P_COLS))
+            store_y(cx, row_at, col, values[j]);
+    }
+}
+
 FN void run(context cx)
 {
-    uint row_items = PARAM(P_BLOCKS) * (BLOCK_COLS / 4u);
-    uint item = GROUP_ID * THREADS + THREAD_ID;
-    uint token = item / row_items;
-    uint first = item % row_items * 4u;
+    uint token = GROUP_ID / PARAM(P_BLOCKS);
     block b;
 
     await_inputs();
     release_successor();
-    if (token >= PARAM(P_TOKENS))
-        return;
     b.cx = cx;
     b.row =
         PARAM(P_X_TYPE) == ELEMENT_NONE ? token : LOAD32(SLOT_X, 4u * token) - PARAM(P_FIRST_ROW);
-    b.index = first / BLOCK_COLS;
+    b.index = GROUP_ID - token * PARAM(P_BLOCKS);
     bool is_here = b.row < PARAM(P_ROWS);
+    if (is_here && LAYOUT != LAYOUT_PACKED)
+        gather_public(cx, b);
+    for (uint index = THREAD_ID; is_here && LAYOUT == LAYOUT_PACKED && index < BLOCK_WORDS;
+         index += THREADS)
+        SHARED32(index) = tiled_word(cx, b, index);
+    group_barrier();
     if (!is_here && PARAM(P_FIRST_ROW) != 0u) /* the first shard has written zeros */
         return;
-    ROLLED
-    for (uint packed = first; packed < first + 4u; packed++) {
-        uint col = has_flag(cx, FLAG_GATHER) ? LOAD32(SLOT_EXTRA, 4u * packed) : packed;
-        if (col < PARAM(P_COLS)) {
-            real value =
-                is_here ? block_value(b, packed / SUB_COLS % SUBS, packed % SUB_COLS) : 0.0f;
-            store_y(cx, to_address(token) * PARAM(P_Y_STRIDE), col,
-                    magnitude_bits(value) == 0u ? 0.0f : value);
-        }
+    for (uint sub = THREAD_ID / 8u; sub < SUBS; sub += DIVIDE_UP(THREADS, 8u)) {
+        for (uint i = THREAD_ID % 8u; i < 8u; i += min(THREADS, 8u))
+            decode_four(cx, b, to_address(token) * PARAM(P_Y_STRIDE), sub, i);
     }
 }

@@ -42,7 +42,7 @@ static thread_local const uint32_t *constants;
     struct name
 #define OUT
 #define EXACT
-#define UNROLL
+#define UNROLL _Pragma("GCC unroll 4")
 #define ROLLED
 
 #define GROUP_ID (cx->group)
