@@ -45,7 +45,7 @@ static qg_step encoding_step(const conversion *c, const size_t count[2])
         qg_spread_over_x(device->variant, (uint32_t)count[0], (uint32_t)count[1], &step);
     } else {
         qg_set_mode(device->traits, c->type, &step);
-        qg_spread_items(step.launch.threads ? blocks : DIVIDE_UP(blocks, QG_CPU_ENCODE_BLOCKS),
+        qg_spread_items(step.launch.threads ? blocks : DIVIDE_UP(blocks, QG_CPU_CODEC_BLOCKS),
                         &step);
     }
     return step;
@@ -66,8 +66,8 @@ static qg_step decoding_step(const conversion *c, const size_t count[2])
     step.launch.params[P_PUBLIC_COLS] = (uint32_t)qg_type_block(c->type);
     step.launch.params[P_PUBLIC_BYTES] = (uint32_t)qg_row_bytes(c->type, qg_type_block(c->type));
     for (size_t i = 0; i < QG_COUNT(format->fields); i++)
-        step.launch.params[P_FIELDS + i] = format->fields[i].at | format->fields[i].bytes << 8 |
-                                           format->fields[i].is_bit_plane << 16;
+        step.launch.params[P_FIELDS + i] =
+            FIELD(format->fields[i].at, format->fields[i].bytes, format->fields[i].is_bit_plane);
     step.launch.params[P_FLAGS] = qg_is_quad_aligned(&c->floats) ? FLAG_Y_ALIGNED : 0;
     qg_spread_blocks(count[0] * DIVIDE_UP(count[1], BLOCK_COLS), format->block_words, &step);
     return step;

@@ -133,8 +133,6 @@ static qg_step lookup_step(const qg_weights *weights, size_t first_row)
     values[P_ROWS] = (uint32_t)rows;
     values[P_COLS] = (uint32_t)weights->info.cols;
     values[P_BLOCKS] = (uint32_t)weights->matrix.blocks;
-    values[P_TILE_ROWS] = weights->variant->tile_rows;
-    values[P_RUN_WORDS] = weights->variant->family->run_words;
     values[P_WEIGHT_STRIDE] = (uint32_t)weights->in_place.stride;
     return step;
 }

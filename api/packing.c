@@ -16,14 +16,10 @@ static void exchange(const qg_tile *tile, void *packed, const void *public_bytes
 static void transpose_planes(uint32_t *words, size_t count, bool is_packing)
 {
     for (size_t at = 0; at < count; at++) {
-        uint32_t moved = 0;
-        for (unsigned i = 0; i < 8; i++) {
-            if (is_packing)
-                moved |= DEALT_NIBBLE(words[at], i);
-            else
-                moved |= ((words[at] >> i & 0x01010101u) * 0x10204080u >> 28) << 4 * i;
-        }
-        words[at] = moved;
+        uint32_t gathered = 0;
+        for (unsigned i = 0; i < 8; i++)
+            gathered |= ((words[at] >> i & 0x01010101u) * 0x10204080u >> 28) << 4 * i;
+        words[at] = is_packing ? DEALT_BITS(words[at]) : gathered;
     }
 }
 

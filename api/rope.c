@@ -145,11 +145,12 @@ static qg_status emit_rope(qg_queue *queue, const rope_call *call, uint64_t firs
         params[P_FLAGS] |= call->rotation->pairing == QG_PAIR_HALVES ? FLAG_HALVES : 0;
     }
     uint32_t heads = params[P_ROWS] + params[A_KV_HEADS] * (call->v.memory ? 2 : 1);
-    params[A_ITEM_HEADS] = step.launch.threads == 0 ? heads : tokens < LONG_BATCH ? 1 : 4;
+    params[A_ITEM_HEADS] = tokens < LONG_BATCH ? 1 : 4;
     params[A_PREFETCH_ROOM] = qg_prefetch_room(device->traits);
     step.leaves_memory_idle = call->v.memory != nullptr;
     qg_mark_f32(device->traits, &step);
-    qg_spread_token_items(DIVIDE_UP(heads, params[A_ITEM_HEADS]) * (params[P_COLS] / 2), &step);
+    uint32_t pair_items = DIVIDE_UP(heads, params[A_ITEM_HEADS]) * (params[P_COLS] / 2);
+    qg_spread_token_items(step.launch.threads ? pair_items : 1, &step);
     return qg_emit(queue, &step);
 }
 

@@ -1,3 +1,4 @@
+#include "cpu/kernel.h"
 #include "objects.h"
 
 #define PLAIN_THREADS 128u
@@ -123,9 +124,10 @@ void qg_spread_groups(uint64_t items, uint32_t shared_words, qg_step *step)
 
 void qg_spread_blocks(uint64_t blocks, uint32_t block_words, qg_step *step)
 {
-    step->launch.threads = step->spec.constants[C_THREADS] =
-        QG_MIN(step->launch.threads, BLOCK_COLS / 4);
-    qg_spread_groups(blocks, block_words, step);
+    uint32_t threads = QG_MIN(step->launch.threads, BLOCK_COLS / 4);
+
+    step->launch.threads = step->spec.constants[C_THREADS] = threads;
+    qg_spread_groups(threads ? blocks : DIVIDE_UP(blocks, QG_CPU_CODEC_BLOCKS), block_words, step);
 }
 
 void qg_set_mode(const qg_traits *traits, uint32_t mode, qg_step *step)

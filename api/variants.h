@@ -65,7 +65,7 @@ qg_step qg_plain_step(const qg_variant *variant, const qg_traits *traits, const 
 /* Sizes a step with an item to each work-group, and gives that shared memory. */
 void qg_spread_groups(uint64_t items, uint32_t shared_words, qg_step *step);
 
-/* The same for blocks to decode, with at most a thread for every four columns. */
+/* Sizes a step that decodes blocks. */
 void qg_spread_blocks(uint64_t blocks, uint32_t block_words, qg_step *step);
 
 /* Sizes a step with an item to each thread, or to each call on the CPU. */

@@ -11,13 +11,14 @@ list(TRANSFORM decoders REPLACE "\\.h$" "")
 
 # Kernels built once. On the CPU the first kind has a vector form, the second runs its portable
 # body, and the third serves the CPU alone.
-set(vector_kernels stage_q8 stage_float encode_q8_1 encode scan norm elementwise attend)
-set(scalar_kernels quantize dequantize find_largest store_scales rope rank_logits sample)
+set(vector_kernels stage_q8 stage_float encode_q8_1 encode scan norm elementwise rope attend
+                   rank_logits)
+set(scalar_kernels quantize dequantize find_largest store_scales sample)
 set(cpu_kernels quantize_spans find_largest_spans quantize_strips dequantize_strips)
 foreach(decoder ${decoders})
   file(CONFIGURE OUTPUT ${generated}/${decoder}/format.h CONTENT "#include \"formats/${decoder}.h\"\n")
   file(STRINGS ${kernels}/formats/${decoder}.h is_float REGEX "define (DENSE_BYTES|HAS_HALVES)")
-  set(${decoder}_kernels product_float)
+  set(${decoder}_kernels decode product_float)
   if(NOT is_float)
     list(APPEND ${decoder}_kernels product_q8)
   endif()
@@ -82,7 +83,7 @@ if(with_vulkan)
     add_shader(${kernel} "")
   endforeach()
   foreach(decoder ${decoders})
-    foreach(kernel ${${decoder}_kernels} decode)
+    foreach(kernel ${${decoder}_kernels})
       add_shader(${kernel} ${decoder})
     endforeach()
     if(product_q8 IN_LIST ${decoder}_kernels)
@@ -124,16 +125,10 @@ endfunction()
 
 macro(add_vector_unit layer decoder template)
   add_cpu_unit(${layer} ${layer} "${decoder}" "#define KERNEL_NAME(name) qg_##name##_${decoder}_${layer}
+#define LAYER_NAME(name) qg_##name##_${layer}
 #include <cpu/${layer}.h>
 #include <cpu/${template}.h>
 " ${ARGN})
-endmacro()
-
-macro(add_scalar_unit kernel decoder)
-  add_cpu_unit(${kernel} plain "${decoder}" "#define KERNEL_ENTRY qg_${kernel}_${decoder}_plain
-#include <prelude/host.h>
-#include <portable/${kernel}.h>
-" ${kernel})
 endmacro()
 
 set(declarations "")
@@ -145,10 +140,10 @@ foreach(layer ${layers})
   endforeach()
 endforeach()
 foreach(kernel ${scalar_kernels})
-  add_scalar_unit(${kernel} "")
-endforeach()
-foreach(decoder ${decoders})
-  add_scalar_unit(decode ${decoder})
+  add_cpu_unit(${kernel} plain "" "#define KERNEL_ENTRY qg_${kernel}__plain
+#include <prelude/host.h>
+#include <portable/${kernel}.h>
+" ${kernel})
 endforeach()
 file(CONFIGURE OUTPUT ${generated}/qg_cpu_kernels.c CONTENT "#include \"catalog.h\"
 ${declarations}const qg_cpu_entry qg_cpu_kernels[] = {

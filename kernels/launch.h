@@ -52,12 +52,13 @@
 
 /* Those of the block converters. */
 #define P_FIRST_ROW 16 /* of the weights' shard */
-#define P_FIELDS                                                                                   \
-    17 /* four of: a field's place in a public block, its bytes << 8, is_bit_plane << 16 */
+#define P_FIELDS 17    /* four of FIELD(): see api/packing.h */
 #define P_PUBLIC_BYTES 21
 #define P_PUBLIC_COLS 22
-#define P_TILE_ROWS 23
-#define P_RUN_WORDS 24
+#define FIELD(at, bytes, is_bit_plane) ((at) | (bytes) << 8u | (is_bit_plane) << 16u)
+#define FIELD_AT(field) ((field) & 255u)
+#define FIELD_BYTES(field) ((field) >> 8u & 255u)
+#define IS_BIT_PLANE(field) ((field) >> 16u != 0u)
 
 #define FLAG_GATED 1u
 #define FLAG_ADD_Y 2u

@@ -1,7 +1,6 @@
 /* Kernel: attention, a token's heads that share their keys to a work item. A tile of keys and
  * values is widened once for all of them, and its scores are one vector. */
 
-#define HEAD_VECTORS (256u / LANES)
 #define PREFETCH_KEYS 32u
 
 typedef struct attending_head {
@@ -87,12 +86,8 @@ static void attend_item(const qg_cpu_args *args, size_t token, uint kv_head, uin
 {
     uint size = PARAM(P_COLS);
     uint vectors = DIVIDE_UP(size, LANES);
-    uint position = get_bytes(args->slots[SLOT_POSITIONS] + 4 * token, 4);
-    size_t sequence = has_flag(args, FLAG_HAS_SEQUENCES)
-                          ? get_bytes(args->slots[SLOT_SEQUENCES] + 4 * token, 4)
-                          : PARAM(A_FIRST_TOKEN) + token;
-    uint keys = position < PARAM(A_CAPACITY) && sequence < PARAM(A_SEQUENCES) ? position + 1 : 0;
-    size_t head_at = 2 * (size_t)kv_head * PARAM(A_CAPACITY) * size;
+    cache_place at = find_cache_place(args, token);
+    uint keys = at.exists ? at.position + 1 : 0;
     attending_head heads[MOST_ITEM_HEADS];
     widened_tile tiles[2];
 
@@ -108,16 +103,14 @@ static void attend_item(const qg_cpu_args *args, size_t token, uint kv_head, uin
         }
     }
     for (uint first = 0; first < keys; first += LANES) {
-        widen_tile(args->slots[SLOT_KEYS] + sequence * PARAM(A_KEY_STRIDE) + head_at, size, first,
-                   keys, tiles[0]);
-        widen_tile(args->slots[SLOT_VALUES] + sequence * PARAM(A_VALUE_STRIDE) + head_at, size,
-                   first, keys, tiles[1]);
+        widen_tile(cached_head(args, at, SLOT_KEYS, kv_head), size, first, keys, tiles[0]);
+        widen_tile(cached_head(args, at, SLOT_VALUES, kv_head), size, first, keys, tiles[1]);
         attend_to_tile(heads, count, tiles[0], tiles[1], vectors, keys - first);
     }
     for (size_t h = 0; h < count; h++) {
         char *y = args->slots[SLOT_Y] + token * PARAM(P_Y_STRIDE) +
                   (first_head + h) * size * ELEMENT_BYTES(PARAM(P_Y_TYPE));
-        float factor = keys ? 1 / lane_sum(heads[h].totals) : position > INT32_MAX ? 0 : NAN;
+        float factor = keys ? 1 / lane_sum(heads[h].totals) : at.position > INT32_MAX ? 0 : NAN;
         for (uint v = 0; v < vectors; v++)
             store_elements(y, PARAM(P_Y_TYPE), v * LANES, size, heads[h].sums[v] * factor);
     }

@@ -70,9 +70,13 @@ FN word saturated_bytes(const word values[4])
 /* Lanes of a, then b, by index. */
 FN word pick_lanes(word a, word b, word indices)
 {
+#if __has_builtin(__builtin_shuffle) /* which finds cheaper instructions for constant indices */
+    return __builtin_shuffle(a, b, indices);
+#else
     return pick_less(indices, splat_word(LANES),
                      (word)_mm256_permutevar8x32_epi32((__m256i)a, (__m256i)indices),
                      (word)_mm256_permutevar8x32_epi32((__m256i)b, (__m256i)indices));
+#endif
 }
 
 FN word widened(word pairs, short factor)

@@ -49,6 +49,29 @@ FN void store_elements(char *array, uint type, uint first, uint count, real valu
         memcpy(at, &spare, (size_t)(count - first) * ELEMENT_BYTES(type));
 }
 
+/* The same for `vectors` on end. Whole F32 ones, the usual case, take a single test. */
+FN void load_run(const char *array, uint type, uint first, uint count, uint vectors, real *values)
+{
+    if (type == ELEMENT_F32 && first + vectors * LANES <= count) {
+        for (size_t i = 0; i < vectors; i++)
+            values[i] = as_real(load_word(array + 4 * (first + i * LANES)));
+        return;
+    }
+    for (uint i = 0; i < vectors; i++)
+        values[i] = load_elements(array, type, first + i * LANES, count);
+}
+
+FN void store_run(char *array, uint type, uint first, uint count, uint vectors, const real *values)
+{
+    if (type == ELEMENT_F32 && first + vectors * LANES <= count) {
+        for (size_t i = 0; i < vectors; i++)
+            memcpy(array + 4 * (first + i * LANES), &values[i], sizeof(real));
+        return;
+    }
+    for (uint i = 0; i < vectors && first + i * LANES < count; i++)
+        store_elements(array, type, first + i * LANES, count, values[i]);
+}
+
 /* The low 1, 2 or 4 bytes. */
 FN void put_bytes(char *target, uint value, uint bytes)
 {
@@ -79,16 +102,22 @@ FN word alternate_lanes(word a, word b, uint odd)
 FN void transpose(word square[LANES])
 {
     UNROLL
-    for (uint round = 1; round < LANES; round *= 2) {
-        word dealt[LANES];
+    for (uint bit = 1; bit < LANES;
+         bit *= 2) { /* of the row's number and the lane's, which trade it */
+        word from_upper = (LANE_NUMBERS & ~bit) + (LANE_NUMBERS & bit) * (LANES / bit);
         UNROLL
-        for (size_t i = 0; i < LANES; i++)
-            dealt[i] =
-                alternate_lanes(square[2 * i % LANES], square[2 * i % LANES + 1], 2 * i / LANES);
-        UNROLL
-        for (uint i = 0; i < LANES; i++)
-            square[i] = dealt[i];
+        for (uint i = 0; i < LANES / 2; i++) {
+            word *upper = &square[i + i / bit * bit];
+            word both[2] = {upper[0], upper[bit]};
+            upper[0] = pick_lanes(both[0], both[1], from_upper);
+            upper[bit] = pick_lanes(both[0], both[1], from_upper + bit);
+        }
     }
 }
+
+/* Decoding a format's sub-block, with a block to each lane, and decode.h, which does the rest. */
+typedef void qg_sub_decoder(const word *words, uint scaling, uint sub, real values[SUB_COLS]);
+void LAYER_NAME(decode_blocks)(const qg_cpu_args *args, uint first, uint end, size_t block_words,
+                               qg_sub_decoder *decode);
 
 #endif

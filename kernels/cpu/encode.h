@@ -73,9 +73,9 @@ static void put_int4(block_target to, uint sub, word scale, const word quants[8]
 
 void KERNEL_NAME(encode)(const qg_cpu_args *args, uint first, uint end)
 {
-    uint last = fewer(end * QG_CPU_ENCODE_BLOCKS, PARAM(P_ROWS) * PARAM(P_BLOCKS));
+    uint last = fewer(end * QG_CPU_CODEC_BLOCKS, PARAM(P_ROWS) * PARAM(P_BLOCKS));
 
-    for (uint index = first * QG_CPU_ENCODE_BLOCKS; index < last; index += LANES) {
+    for (uint index = first * QG_CPU_CODEC_BLOCKS; index < last; index += LANES) {
         lane_blocks blocks = {args, fewer(LANES, last - index)};
         for (uint lane = 0; lane < blocks.lanes; lane++) {
             blocks.rows[lane] = (index + lane) / PARAM(P_BLOCKS);

@@ -44,8 +44,9 @@ static inline void qg_cpu_raise(uint32_t *maximum,
         ;
 }
 
-/* The block encoder's work item is this many blocks; the vector quantizer's, this many columns. */
-#define QG_CPU_ENCODE_BLOCKS 16u
+/* A work item that encodes or decodes is this many blocks; the vector quantizer's, this many
+ * columns. */
+#define QG_CPU_CODEC_BLOCKS 16u
 #define QG_CPU_QUANTIZE_COLS 8192u
 #define QG_CPU_MOST_BLOCK 65536u /* or one block of up to this many, which stays in cache */
 #define QG_CPU_STRIP_COLS 2048u

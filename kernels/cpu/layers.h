@@ -33,20 +33,24 @@ void KERNEL_NAME(norm)(const qg_cpu_args *args, uint first, uint end)
 void KERNEL_NAME(elementwise)(const qg_cpu_args *args, uint first, uint end)
 {
     uint cols = PARAM(P_COLS);
+    uint activation = PARAM(P_ACTIVATION);
     bool has_other = PARAM(E_OTHER_TYPE) != ELEMENT_NONE;
+    bool is_sum = has_flag(args, FLAG_SUM);
+    real values[BLOCK_VECTORS];
+    real others[BLOCK_VECTORS] = {};
 
     for (uint item = first; item < end; item++) {
         size_t token = item / PARAM(P_BLOCKS);
         uint start = item % PARAM(P_BLOCKS) * BLOCK_COLS;
-        for (uint col = start; col < fewer(start + BLOCK_COLS, cols); col += LANES) {
-            real values = load_elements(x_row(args, item), PARAM(P_X_TYPE), col, cols);
-            real others =
-                has_other ? load_elements(args->slots[SLOT_OTHER] + token * PARAM(E_OTHER_STRIDE),
-                                          PARAM(E_OTHER_TYPE), col, cols)
-                          : values;
-            store_elements(
-                args->slots[SLOT_Y] + token * PARAM(P_Y_STRIDE), PARAM(P_Y_TYPE), col, cols,
-                combine(values, others, PARAM(P_ACTIVATION), has_other, has_flag(args, FLAG_SUM)));
-        }
+        load_run(x_row(args, item), PARAM(P_X_TYPE), start, cols, BLOCK_VECTORS, values);
+        if (has_other)
+            load_run(args->slots[SLOT_OTHER] + token * PARAM(E_OTHER_STRIDE), PARAM(E_OTHER_TYPE),
+                     start, cols, BLOCK_VECTORS, others);
+        for (uint i = 0; i < BLOCK_VECTORS && activation != ACTIVATION_NONE; i++)
+            values[i] = activate(values[i], activation);
+        for (uint i = 0; i < BLOCK_VECTORS && has_other; i++)
+            values[i] = combine(values[i], others[i], ACTIVATION_NONE, true, is_sum);
+        store_run(args->slots[SLOT_Y] + token * PARAM(P_Y_STRIDE), PARAM(P_Y_TYPE), start, cols,
+                  BLOCK_VECTORS, values);
     }
 }

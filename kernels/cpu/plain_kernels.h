@@ -1,9 +1,13 @@
-/* The CPU kernels that read no weights, built once for each vector layer. */
+/* The CPU kernels that no format shapes, built once for each vector layer. */
 #include "cpu/scan.h"
 #include "cpu/staging.h"
 #include "math/symmetric.h"
 #include "cpu/encode.h"
+#include "cpu/decode.h"
 #include "cpu/quantize.h"
 #include "cpu/strips.h"
 #include "cpu/layers.h"
+#include "cpu/cache.h"
+#include "cpu/rope.h"
 #include "cpu/attend.h"
+#include "cpu/rank_logits.h"

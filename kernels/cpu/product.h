@@ -142,6 +142,21 @@ FN real next_weight(block b, uint sub, uint col, [[maybe_unused]] real *scale)
 #endif
 }
 
+static void decode_sub(const word *words, uint scaling, uint sub, real values[restrict SUB_COLS])
+{
+    real scale = {};
+
+    UNROLL
+    for (uint col = 0; col < SUB_COLS; col++)
+        values[col] = next_weight((block){words, scaling}, sub, col, &scale);
+}
+
+void KERNEL_NAME(decode)(const qg_cpu_args *args, uint first, uint end)
+{
+    LAYER_NAME(decode_blocks)(
+        args, first, end, block_words((block){.scaling = args->constants[C_SCALING]}), decode_sub);
+}
+
 FN void multiply_block_float(const pass *p, size_t index, uint tokens, item_sums sums)
 {
     for (uint sub = 0; sub < SUBS; sub++) {

@@ -28,11 +28,9 @@ FN float lane_sum(real value)
 
 FN real gather_elements(const qg_cpu_args *args, const char *array, uint type, uint first)
 {
-    if (!has_flag(args, FLAG_GATHER))
-        return load_elements(array, type, first, PARAM(P_COLS));
-
     const uint32_t *columns = (const uint32_t *)args->slots[SLOT_EXTRA] + first;
     char picked[sizeof(word)] = {};
+
     for (size_t i = 0; i < LANES; i++) {
         if (columns[i] >= PARAM(P_COLS))
             continue;
@@ -44,46 +42,84 @@ FN real gather_elements(const qg_cpu_args *args, const char *array, uint type, u
     return load_elements(picked, type, 0, LANES);
 }
 
+static void gather_block(const qg_cpu_args *args, const char *array, uint type, uint first,
+                         real values[BLOCK_VECTORS])
+{
+    if (!has_flag(args, FLAG_GATHER)) {
+        load_run(array, type, first, PARAM(P_COLS), BLOCK_VECTORS, values);
+        return;
+    }
+    for (uint i = 0; i < BLOCK_VECTORS; i++)
+        values[i] = gather_elements(args, array, type, first + i * LANES);
+}
+
 FN const char *x_row(const qg_cpu_args *args, uint item)
 {
     return args->slots[SLOT_X] + (size_t)(item / PARAM(P_BLOCKS)) * PARAM(P_X_STRIDE);
 }
 
-/* Fills values with x * gain and returns the block's sum of x squared. */
+/* Fills values with x * gain and, where there is a gain, returns the block's sum of x squared. */
 static float load_block(const qg_cpu_args *args, uint item, real values[BLOCK_VECTORS])
 {
-    const char *row = x_row(args, item);
     uint first = item % PARAM(P_BLOCKS) * BLOCK_COLS;
+    real gains[BLOCK_VECTORS];
     real squares = {};
 
+    gather_block(args, x_row(args, item), PARAM(P_X_TYPE), first, values);
+    if (PARAM(P_GAIN_TYPE) == ELEMENT_NONE)
+        return 0;
+    gather_block(args, args->slots[SLOT_GAIN], PARAM(P_GAIN_TYPE), first, gains);
     for (uint i = 0; i < BLOCK_VECTORS; i++) {
-        real x = gather_elements(args, row, PARAM(P_X_TYPE), first + i * LANES);
-        squares = multiply_add(x, x, squares);
-        if (PARAM(P_GAIN_TYPE) != ELEMENT_NONE)
-            x *= gather_elements(args, args->slots[SLOT_GAIN], PARAM(P_GAIN_TYPE),
-                                 first + i * LANES);
-        values[i] = x;
+        squares = multiply_add(values[i], values[i], squares);
+        values[i] *= gains[i];
     }
     return lane_sum(squares);
 }
 
-FN word sub_largest(const real values[SUB_VECTORS])
+/* Leaves each vector's sum or largest lane in the first `count` lanes of the array. */
+FN void fold_lanes(word *vectors, uint count, bool is_sum)
 {
-    word largest = {};
     UNROLL
-    for (uint i = 0; i < SUB_VECTORS; i++)
-        largest = larger(largest, magnitude_bits(values[i]));
-    return largest_lane(largest);
+    for (uint width = 1; width < LANES; width *= 2) {
+        UNROLL
+        for (size_t i = 0; i < DIVIDE_UP(count, 2 * width); i++) {
+            word even = alternate_lanes(vectors[2 * i], vectors[2 * i + 1], 0);
+            word odd = alternate_lanes(vectors[2 * i], vectors[2 * i + 1], 1);
+            vectors[i] = is_sum ? even + odd : larger(even, odd);
+        }
+    }
 }
 
-FN void quantize_sub(const real values[SUB_VECTORS], real scale, void *codes)
+/* A block's sub-blocks share their divisions, a lane each. */
+FN void quantize_block(const real values[BLOCK_VECTORS], bool is_staged, qg_cpu_staged_q8 *target)
 {
-    real inverse = q8_inverse(scale);
-    word is_finite = pick_below(as_word(scale), F32_INFINITY, splat_word(~0u), splat_word(0));
+    word largest[SUBS] = {};
+    word sums[2 * SUBS] = {};
+    real scales[DIVIDE_UP(SUBS, LANES)];
+    real inverses[DIVIDE_UP(SUBS, LANES)];
+
     UNROLL
-    for (size_t i = 0; i < SUB_VECTORS; i++)
-        store_bytes((char *)codes + i * LANES,
-                    q8_code(as_real(as_word(values[i]) & is_finite), inverse));
+    for (uint i = 0; i < BLOCK_VECTORS; i++)
+        largest[i / SUB_VECTORS] = larger(largest[i / SUB_VECTORS], magnitude_bits(values[i]));
+    fold_lanes(largest, SUBS, false);
+    for (uint i = 0; i < DIVIDE_UP(SUBS, LANES); i++) {
+        scales[i] = is_staged ? q8_staged_scale(largest[i]) : q8_scale(largest[i]);
+        inverses[i] = q8_inverse(scales[i]);
+    }
+    memcpy(target->scales, scales, sizeof target->scales);
+    UNROLL
+    for (size_t i = 0; i < BLOCK_VECTORS; i++) {
+        size_t sub = i / SUB_VECTORS;
+        /* Zero times infinity is no code. */
+        word finite =
+            pick_below(magnitude_bits(values[i]), F32_INFINITY, as_word(values[i]), splat_word(0));
+        word codes = q8_code(as_real(finite), splat_real(inverses[sub / LANES][sub % LANES])) -
+                     Q8_CODE_ORIGIN;
+        store_bytes((char *)target->codes + i * LANES, codes);
+        sums[2 * i / SUB_VECTORS] += codes;
+    }
+    fold_lanes(sums, 2 * SUBS, true);
+    memcpy(target->half_code_sums, sums, sizeof target->half_code_sums);
 }
 
 FN int32_t code_sum(const void *codes, uint count)
@@ -99,6 +135,11 @@ FN float *staged_squares(const qg_cpu_args *args, size_t block_bytes)
     return (float *)(args->slots[SLOT_STAGED] + block_bytes * PARAM(P_TOKENS) * PARAM(P_BLOCKS));
 }
 
+FN float sub_code_sum(const qg_cpu_staged_q8 *staged, size_t sub)
+{
+    return (float)(staged->half_code_sums[2 * sub] + staged->half_code_sums[2 * sub + 1]);
+}
+
 static void copy_q8_1(const qg_cpu_args *args, uint item, qg_cpu_staged_q8 *staged)
 {
     uint type = PARAM(P_X_TYPE);
@@ -109,6 +150,8 @@ static void copy_q8_1(const qg_cpu_args *args, uint item, qg_cpu_staged_q8 *stag
         const char *source = x_row(args, item) + (first + sub) * Q8_1_BYTES;
         memcpy(&staged->codes[8 * sub], source + Q8_1_CODES_AT(type), SUB_COLS);
         staged->scales[sub] = half_value(load_short(source + Q8_1_SCALE_AT(type), 2), 0)[0];
+        for (size_t half = 2 * sub; half < 2 * sub + 2; half++)
+            staged->half_code_sums[half] = code_sum(&staged->codes[4 * half], SUB_COLS / 2);
     }
 }
 
@@ -122,18 +165,10 @@ void KERNEL_NAME(stage_q8)(const qg_cpu_args *args, uint first, uint end)
         } else {
             real values[BLOCK_VECTORS];
             staged_squares(args, sizeof *staged)[item] = load_block(args, item, values);
-            for (size_t sub = 0; sub < SUBS; sub++) {
-                real scale = q8_staged_scale(sub_largest(&values[sub * SUB_VECTORS]));
-                quantize_sub(&values[sub * SUB_VECTORS], scale, &staged->codes[8 * sub]);
-                staged->scales[sub] = scale[0];
-            }
+            quantize_block(values, true, staged);
         }
-        for (size_t sub = 0; sub < SUBS; sub++) {
-            int32_t *sums = &staged->half_code_sums[2 * sub];
-            sums[0] = code_sum(&staged->codes[8 * sub], 16);
-            sums[1] = code_sum(&staged->codes[8 * sub + 4], 16);
-            staged->sums[sub] = staged->scales[sub] * (float)(sums[0] + sums[1]);
-        }
+        for (size_t sub = 0; sub < SUBS; sub++)
+            staged->sums[sub] = staged->scales[sub] * sub_code_sum(staged, sub);
     }
 }
 
@@ -153,15 +188,21 @@ void KERNEL_NAME(encode_q8_1)(const qg_cpu_args *args, uint first, uint end)
         char *row = args->slots[SLOT_Y] + (size_t)(item / PARAM(P_BLOCKS)) * PARAM(P_Y_STRIDE);
         size_t first_sub = (size_t)(item % PARAM(P_BLOCKS)) * SUBS;
         real values[BLOCK_VECTORS];
+        qg_cpu_staged_q8 quantized;
+        word headers[DIVIDE_UP(SUBS, LANES)];
 
         load_block(args, item, values);
+        quantize_block(values, false, &quantized);
+        for (size_t sub = 0; sub < SUBS; sub++)
+            quantized.sums[sub] = sub_code_sum(&quantized, sub);
+        for (uint sub = 0; sub < SUBS; sub += LANES)
+            headers[sub / LANES] =
+                q8_1_header(load_elements((const char *)quantized.scales, ELEMENT_F32, sub, SUBS),
+                            load_elements((const char *)quantized.sums, ELEMENT_F32, sub, SUBS));
         for (size_t sub = 0; sub < SUBS && (first_sub + sub) * SUB_COLS < PARAM(P_COLS); sub++) {
             char *target = row + (first_sub + sub) * Q8_1_BYTES;
-            char *codes = target + Q8_1_CODES_AT(type);
-            real scale = q8_scale(sub_largest(&values[sub * SUB_VECTORS]));
-            quantize_sub(&values[sub * SUB_VECTORS], scale, codes);
-            uint header = q8_1_header(scale, splat_real((float)code_sum(codes, SUB_COLS)))[0];
-            memcpy(target + Q8_1_SCALE_AT(type), &header, sizeof header);
+            memcpy(target + Q8_1_CODES_AT(type), &quantized.codes[8 * sub], SUB_COLS);
+            put_bytes(target + Q8_1_SCALE_AT(type), headers[sub / LANES][sub % LANES], 4);
         }
     }
 }

@@ -90,6 +90,7 @@ FN real integer_value(word value)
     return __builtin_convertvector((integer)value, real);
 }
 
+#define truncated_integer(value) ((word) __builtin_convertvector(value, integer))
 #define shift_signed(value, bits) ((word)((integer)(value) >> (bits)))
 #include "prelude/bytes.h"
 

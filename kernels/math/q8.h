@@ -4,6 +4,7 @@
 #include "math/bits.h"
 
 #define Q8_SMALLEST_STAGED 0x0D800000u /* 2^-100: no device's flushing can change a code above */
+#define Q8_CODE_ORIGIN 0x4B400000u     /* what q8_code() gives for zero */
 
 /* Takes the largest magnitude_bits(); NaN for a block with a value that is not finite. */
 FN real q8_scale(word largest)

@@ -11,6 +11,7 @@ STRUCT(block)
     uint index;
 };
 #include "formats/parts/decoder.h"
+#include "portable/tiles.h"
 
 FN word word_at(block b, uint index)
 {
@@ -18,38 +19,13 @@ FN word word_at(block b, uint index)
     return SHARED32(index);
 }
 
-/* Packed for a family whose tiles have P_TILE_ROWS rows, taking turns with P_RUN_WORDS words. Both
- * are powers of two. */
-FN word tiled_word(context cx, block b, uint index)
-{
-    uint rows = PARAM(P_TILE_ROWS);
-    uint first = index & ~(PARAM(P_RUN_WORDS) - 1u);
-    uint run_words = min(PARAM(P_RUN_WORDS), BLOCK_WORDS - first);
-    address tile = to_address(over_power_of_two(b.row, rows)) * PARAM(P_BLOCKS) + b.index;
-
-    return LOAD32(SLOT_WEIGHTS, 4u * (tile * rows * BLOCK_WORDS + first * rows +
-                                      (b.row & (rows - 1u)) * run_words + index - first));
-}
-
 #ifdef DENSE_BYTES
 FN void gather_public(context cx, block b)
 {
-    address stride = PARAM(P_WEIGHT_STRIDE);
-
-    for (uint index = THREAD_ID; index < BLOCK_WORDS; index += THREADS) {
-        word bits = 0u;
-        for (uint i = 0u; i < 4u / DENSE_BYTES; i++) {
-            uint col =
-                min(b.index * BLOCK_COLS + index * (4u / DENSE_BYTES) + i, PARAM(P_COLS) - 1u);
-            address at = LAYOUT == LAYOUT_ROWS ? b.row * stride + col * DENSE_BYTES
-                                               : col * stride + b.row * DENSE_BYTES;
-            bits |= LOAD_BYTES(SLOT_WEIGHTS, at, DENSE_BYTES) << (16u * i);
-        }
-        SHARED32(index) = bits;
-    }
+    for (uint i = THREAD_ID; i < BLOCK_WORDS / 4u; i += THREADS)
+        SHARED128(i) = in_place_quad(cx, false, b.row, b.index * BLOCK_COLS + i * QUAD_COLS);
 }
 #else
-#define FIELD_BYTES(field) (((field) >> 8u) & 255u)
 #define PUBLIC_BLOCKS(cols) over_power_of_two(cols, PARAM(P_PUBLIC_COLS))
 
 /* Where byte `index` of a field comes from, once api/packing.c has set its pieces on end. */
@@ -60,7 +36,7 @@ FN address field_byte_at(context cx, block b, word field, uint index)
         min(PUBLIC_BLOCKS(b.index * BLOCK_COLS) + piece, PUBLIC_BLOCKS(PARAM(P_COLS)) - 1u);
 
     return to_address(b.row) * PARAM(P_WEIGHT_STRIDE) +
-           (public_block * PARAM(P_PUBLIC_BYTES) + (field & 255u) + index -
+           (public_block * PARAM(P_PUBLIC_BYTES) + FIELD_AT(field) + index -
             piece * FIELD_BYTES(field));
 }
 
@@ -68,7 +44,6 @@ FN word field_word(context cx, block b, word field, uint index)
 {
     address at = field_byte_at(cx, b, field, 4u * index);
     word bits = 0u;
-    word dealt = 0u;
 
     if (FIELD_BYTES(field) >= 4u &&
         4u * index + 4u <= PUBLIC_BLOCKS(BLOCK_COLS) * FIELD_BYTES(field)) {
@@ -79,12 +54,7 @@ FN word field_word(context cx, block b, word field, uint index)
         for (uint i = 0u; i < 4u; i++)
             bits |= LOAD8(SLOT_WEIGHTS, field_byte_at(cx, b, field, 4u * index + i)) << (8u * i);
     }
-    if (field >> 16u == 0u)
-        return bits;
-    UNROLL
-    for (uint i = 0u; i < 8u; i++)
-        dealt |= DEALT_NIBBLE(bits, i);
-    return dealt;
+    return IS_BIT_PLANE(field) ? DEALT_BITS(bits) : bits;
 }
 
 /* What api/packing_int4.c does, for groups of 32. */
@@ -132,15 +102,15 @@ FN void gather_public(context cx, block b)
 }
 #endif
 
-/* Columns 4i to 4i + 3 of a sub-block. */
-FN void decode_four(context cx, block b, address row_at, uint sub, uint i)
+FN void decode_four(context cx, block b, address row_at, uint four)
 {
-    uint first = b.index * BLOCK_COLS + sub * SUB_COLS + 4u * i;
+    uint first = b.index * BLOCK_COLS + 4u * four;
     real values[4];
 
     UNROLL
     for (uint j = 0u; j < 4u; j++) {
-        word bits = b.row < PARAM(P_ROWS) ? as_word(block_value(b, sub, 4u * i + j)) : 0u;
+        word bits =
+            b.row < PARAM(P_ROWS) ? as_word(block_value(b, four / 8u, four % 8u * 4u + j)) : 0u;
         values[j] = as_real(bits == 0x80000000u ? 0u : bits);
     }
     if (!has_flag(cx, FLAG_GATHER)) {
@@ -171,12 +141,10 @@ FN void run(context cx)
         gather_public(cx, b);
     for (uint index = THREAD_ID; is_here && LAYOUT == LAYOUT_PACKED && index < BLOCK_WORDS;
          index += THREADS)
-        SHARED32(index) = tiled_word(cx, b, index);
+        SHARED32(index) = packed_word(cx, false, tile_at(cx, b.row, b.index), b.row, index);
     group_barrier();
     if (!is_here && PARAM(P_FIRST_ROW) != 0u) /* the first shard has written zeros */
         return;
-    for (uint sub = THREAD_ID / 8u; sub < SUBS; sub += DIVIDE_UP(THREADS, 8u)) {
-        for (uint i = THREAD_ID % 8u; i < 8u; i += min(THREADS, 8u))
-            decode_four(cx, b, to_address(token) * PARAM(P_Y_STRIDE), sub, i);
-    }
+    for (uint four = THREAD_ID; four < BLOCK_COLS / 4u; four += THREADS)
+        decode_four(cx, b, to_address(token) * PARAM(P_Y_STRIDE), four);
 }

@@ -1,6 +1,7 @@
 /* Kernel: penalises a section of a token's logits, and leaves them and their largest in the scratch
- * area. NaN and the ids past the vocabulary rank below every number. */
+ * area. Ids past the vocabulary rank as NaN does. */
 #include "layer_launch.h"
+#include "math/rank.h"
 #include "portable/elements.h"
 
 #define LARGEST_AT SECTION_IDS /* in shared memory, after a mark for each id */
@@ -35,13 +36,9 @@ FN void run(context cx)
                                      min(first + four + i, PARAM(P_COLS) - 1u), PARAM(P_X_TYPE));
         UNROLL
         for (uint i = 0u; i < 4u; i++) {
-            word magnitude = magnitude_bits(logits[i]);
-            if (SHARED32(four + i) != 0u && magnitude < F32_INFINITY)
-                logits[i] =
-                    logits[i] > 0.0f ? exact_divide(logits[i], penalty) : logits[i] * penalty;
-            ranks[i] = first + four + i < PARAM(P_COLS) && magnitude <= F32_INFINITY
-                           ? (magnitude == 0u ? 0x80000000u : ordered_bits(logits[i]))
-                           : 0u;
+            if (SHARED32(four + i) != 0u)
+                logits[i] = penalised(logits[i], penalty);
+            ranks[i] = first + four + i < PARAM(P_COLS) ? logit_rank(logits[i]) : 0u;
             largest = max(largest, ranks[i]);
         }
         STORE128(SLOT_STAGED, ranks_at + 4u * (first + four),

@@ -33,10 +33,11 @@ FN real multiply_then_add(real a, real b, real c)
 #define FINE_AT (TOP_AT + 4u)
 
 /* What a search orders by, and what it adds up. */
-#define COUNT_BY_DISTANCE 0u
-#define MASS_BY_DISTANCE 1u
-#define TIES_BY_ID 2u
-#define MASS_BY_ID 3u
+#define SECTIONS_BY_DISTANCE 0u /* of their best: none of the top k is beyond the kth of those */
+#define COUNT_BY_DISTANCE 1u
+#define MASS_BY_DISTANCE 2u
+#define TIES_BY_ID 3u
+#define MASS_BY_ID 4u
 
 STRUCT(candidates)
 {
@@ -60,6 +61,11 @@ FN word distance_of(context cx, candidates c, word rank)
     return rank == c.top ? 0u : magnitude_bits(gap) < as_word(to_real(FAR)) ? to_word(gap) : FAR;
 }
 
+FN word section_distance(context cx, candidates c, uint section)
+{
+    return distance_of(cx, c, SHARED32(SECTIONS_AT + section));
+}
+
 FN real odds_at(word gap)
 {
     return decay(to_real(gap) * (1.0f / DISTANCE_UNIT));
@@ -75,14 +81,18 @@ FN word mass_at(candidates c, word gap)
 #define FOR_NEAR_IDS(first, end, reach, visit)                                                     \
     ROLLED                                                                                         \
     for (uint four = (first) + 4u * THREAD_ID; four < (end); four += 4u * THREADS) {               \
-        if (distance_of(cx, c, SHARED32(SECTIONS_AT + four / SECTION_IDS)) <= (reach)) {           \
-            quad ranks = LOAD128(SLOT_STAGED, c.ranks_at + 4u * four);                             \
-            UNROLL                                                                                 \
-            for (uint i = 0u; i < 4u; i++) {                                                       \
-                word gap = distance_of(cx, c, quad_word(ranks, i));                                \
-                if (gap <= (reach))                                                                \
-                    visit;                                                                         \
-            }                                                                                      \
+        if (section_distance(cx, c, four / SECTION_IDS) > (reach)) {                               \
+            four |= (SECTION_IDS - 1u) & ~(4u * THREADS - 1u); /* its last in this section */      \
+            continue;                                                                              \
+        }                                                                                          \
+        quad ranks = LOAD128(SLOT_STAGED, c.ranks_at + 4u * four);                                 \
+        if (distance_of(cx, c, max(max(ranks.x, ranks.y), max(ranks.z, ranks.w))) > (reach))       \
+            continue;                                                                              \
+        UNROLL                                                                                     \
+        for (uint i = 0u; i < 4u; i++) {                                                           \
+            word gap = distance_of(cx, c, quad_word(ranks, i));                                    \
+            if (gap <= (reach))                                                                    \
+                visit;                                                                             \
         }                                                                                          \
     }
 
@@ -109,7 +119,12 @@ FN void fill_bins(context cx, candidates c, uint kind, word prefix, uint shift)
     for (uint bin = THREAD_ID; bin < BINS; bin += THREADS)
         SHARED32(BINS_AT + bin) = 0u;
     group_barrier();
-    FOR_NEAR_IDS(first, end, reach, tally(cx, c, kind, four + i, gap, prefix, shift))
+    if (kind == SECTIONS_BY_DISTANCE) {
+        for (uint section = THREAD_ID; section < PARAM(P_BLOCKS); section += THREADS)
+            SHARED_ADD(BINS_AT + (min(section_distance(cx, c, section), FAR - 1u) >> shift), 1u);
+    } else {
+        FOR_NEAR_IDS(first, end, reach, tally(cx, c, kind, four + i, gap, prefix, shift))
+    }
     group_barrier();
     for (uint row = THREAD_ID; row < BIN_ROW; row += THREADS) {
         word sum = 0u;
@@ -153,6 +168,10 @@ FN crossing search(context cx, candidates c, uint kind, word count, real share)
         }
         found = descend(cx, found, ROWS_AT);
         found = descend(cx, found, BINS_AT + found.key % BIN_ROW * BIN_ROW);
+        if (kind == SECTIONS_BY_DISTANCE) { /* a bound need not be tight */
+            found.key = ((found.key + 1u) << (2u * BIN_BITS)) - 1u;
+            break;
+        }
     }
     return found;
 }
@@ -202,8 +221,9 @@ FN word draw_id(context cx, candidates c, real draw)
     word id = 0u;
 
     ROLLED
-    for (uint kind = COUNT_BY_DISTANCE; kind <= MASS_BY_ID; kind++) {
-        word count = kind == COUNT_BY_DISTANCE ? PARAM(S_TOP_K) : kind == TIES_BY_ID ? ties : 1u;
+    for (uint kind = PARAM(S_TOP_K) < PARAM(P_BLOCKS) ? SECTIONS_BY_DISTANCE : COUNT_BY_DISTANCE;
+         kind <= MASS_BY_ID; kind++) {
+        word count = kind <= COUNT_BY_DISTANCE ? PARAM(S_TOP_K) : kind == TIES_BY_ID ? ties : 1u;
         real share = kind == MASS_BY_DISTANCE ? as_real(PARAM(S_TOP_P))
                      : kind == MASS_BY_ID     ? draw
                                               : 0.0f;

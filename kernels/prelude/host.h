@@ -29,10 +29,6 @@ typedef struct thread_state {
 } thread_state;
 typedef thread_state *context;
 
-/* Decoders read these where there is no context at hand. */
-static thread_local const uint32_t *constants;
-#define LAYOUT (constants[C_LAYOUT])
-#define BLOCK_SCALING (constants[C_SCALING])
 #define FIXED_MODE 0u
 #define USUAL 0u
 
@@ -42,7 +38,7 @@ static thread_local const uint32_t *constants;
     struct name
 #define OUT
 #define EXACT
-#define UNROLL _Pragma("GCC unroll 4")
+#define UNROLL
 #define ROLLED
 
 #define GROUP_ID (cx->group)
@@ -126,7 +122,6 @@ void KERNEL_ENTRY(const qg_cpu_args *args, uint32_t first, uint32_t end)
     thread_state state;
 
     state.args = *args;
-    constants = args->constants;
     for (state.group = first; state.group < end; state.group++)
         run(&state);
 }

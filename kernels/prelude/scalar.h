@@ -2,6 +2,7 @@
 
 #define MODE (FIXED_MODE != 0u ? FIXED_MODE : PARAM(P_MODE))
 #define integer_value(value) to_real(to_int(value))
+#define truncated_integer(value) to_word(to_int(value))
 #define larger max
 #define smaller min
 

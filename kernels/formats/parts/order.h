@@ -1,4 +1,4 @@
-/* Orders that both the host's packers and the decoding kernel follow. */
+/* Orders that both the host's packers and the decoding kernels follow. */
 #ifndef QG_FORMATS_ORDER_H
 #define QG_FORMATS_ORDER_H
 
@@ -9,5 +9,8 @@
 /* Bits 4i to 4i + 3 of a word, as bit i of each byte. */
 #define DEALT_NIBBLE(bits, i)                                                                      \
     ((((((bits) >> (4u * (i))) & 15u) * 0x00204081u) & 0x01010101u) << (i))
+#define DEALT_BYTE(bits, i) (DEALT_NIBBLE(bits, i) | DEALT_NIBBLE(bits, (i) + 1u))
+#define DEALT_BITS(bits)                                                                           \
+    (DEALT_BYTE(bits, 0u) | DEALT_BYTE(bits, 2u) | DEALT_BYTE(bits, 4u) | DEALT_BYTE(bits, 6u))
 
 #endif
