@@ -17,8 +17,10 @@ static cl_program load_cached(const qg_opencl_device *device, const qg_cache_key
 
     if (!qg_cache_load(key, &binary))
         return nullptr;
-    if (OPENCL_CREATE(program, clCreateProgramWithBinary, device->context, 1, &device->id,
-                      &binary.bytes, (const unsigned char **)&binary.data, nullptr) == QG_OK &&
+    qg_status status =
+        OPENCL_CREATE(program, clCreateProgramWithBinary, device->context, 1, &device->id,
+                      &binary.bytes, (const unsigned char **)&binary.data, nullptr);
+    if (status == QG_OK &&
         OPENCL(clBuildProgram, program, 1, &device->id, options, nullptr, nullptr) != QG_OK) {
         qg_opencl.clReleaseProgram(program);
         program = nullptr;

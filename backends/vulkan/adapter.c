@@ -168,7 +168,8 @@ static bool has_int8_matrices(VkPhysicalDevice physical)
 
     for (uint32_t i = 0; i < count; i++)
         shapes[i] = (VkCooperativeMatrixPropertiesNV){
-            .sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_NV};
+            .sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_NV,
+            .scope = VK_SCOPE_DEVICE_NV};
     if (vkGetPhysicalDeviceCooperativeMatrixPropertiesNV(physical, &count, shapes) < VK_SUCCESS)
         return false;
     for (const VkCooperativeMatrixPropertiesNV *s = shapes; s < shapes + count; s++) {

@@ -131,7 +131,8 @@ static void *look_up_in_instance(void *instance, const char *name)
     return look_up_in_device;
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names */
+/* NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage,*-parentheses): for the linker
+ */
 typeof(dlsym) __real_dlsym;
 
 void *__wrap_dlsym(void *library, const char *name)
@@ -143,4 +144,4 @@ void *__wrap_dlsym(void *library, const char *name)
     real_instance_lookup = real;
     return look_up_in_instance;
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage,*-parentheses) */

@@ -7,7 +7,8 @@
 
 #include "ledger.h"
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names */
+/* NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage,*-parentheses): for the linker
+ */
 typeof(malloc) __real_malloc;
 typeof(calloc) __real_calloc;
 typeof(realloc) __real_realloc;
@@ -118,4 +119,4 @@ int __wrap_fclose(FILE *file)
     held("fclose", *stream.text, 0);
     return result;
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage,*-parentheses) */

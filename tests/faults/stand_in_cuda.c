@@ -121,6 +121,7 @@ static int ordinals[DEVICES] = {0, 1, 2, 3, 4, 5, 6, 7}; /* each is its device's
     }
 
 /* clang-format off */
+/* NOLINTBEGIN(misc-use-internal-linkage): dlsym finds these */
 EXPORT(cuInit, (void), 0)
 EXPORT(cuGetErrorString, (void), 1)
 EXPORT(cuDriverGetVersion, (int *version), give(version, 13000))
@@ -169,3 +170,4 @@ EXPORT(nvrtcGetCUBINSize, (void *program, size_t *bytes), !program || give_size(
 EXPORT(nvrtcGetCUBIN, (void *program, char *code), !program || copy(code, CUBIN, sizeof CUBIN))
 EXPORT(nvrtcDestroyProgram, (void **program), destroy(*program) || give_pointer(program, nullptr))
 /* clang-format on */
+/* NOLINTEND(misc-use-internal-linkage) */

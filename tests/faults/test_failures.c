@@ -193,7 +193,10 @@ static void reading_gguf_survives_each_failure([[maybe_unused]] void **state)
     FILE *out = tmpfile();
     char path[64];
 
-    assert_non_null(out);
+    if (!out) {
+        fail_msg("no temporary file");
+        return;
+    }
     put_header(out, 0, 2);
     put_text_entry(out, "first", "1");
     put_text_entry(out, "second", "2");

@@ -46,7 +46,8 @@ int parse_under_cap_task([[maybe_unused]] const char *device, size_t number)
     void *contents = mmap(nullptr, FILE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     qg_gguf *file = nullptr;
 
-    if (contents == MAP_FAILED || mprotect(contents, page, PROT_READ | PROT_WRITE) != 0)
+    if (number >= COUNT(reasons) || contents == MAP_FAILED ||
+        mprotect(contents, page, PROT_READ | PROT_WRITE) != 0)
         return EXIT_FAILED;
     FILE *out = fmemopen(contents, page, "w");
     put_excess(out, number);

@@ -99,7 +99,8 @@ static int parse_batches(const char *text, options *o)
     const char *rest = text;
 
     while (o->batch_count < MOST_LISTED &&
-           take_number(&rest, 1, MOST_BATCH, &o->batches[o->batch_count++])) {
+           take_number(&rest, 1, MOST_BATCH, &o->batches[o->batch_count])) {
+        o->batch_count++;
         if (*rest == '\0')
             return 0;
         if (*rest++ != ',')
@@ -116,9 +117,10 @@ static int parse_shapes(const char *text, options *o)
 
     while (o->shape_count < MOST_LISTED) {
         size_t *shape = o->shapes[o->shape_count++];
-        if (!take_number(&rest, 1, QG_MAX_ROWS, &shape[0]) ||
-            tolower((unsigned char)*rest++) != 'x' ||
-            !take_number(&rest, 1, QG_MAX_COLS, &shape[1]))
+        if (!take_number(&rest, 1, QG_MAX_ROWS, &shape[0]) || tolower((unsigned char)*rest) != 'x')
+            break;
+        rest++;
+        if (!take_number(&rest, 1, QG_MAX_COLS, &shape[1]))
             break;
         if (*rest == '\0')
             return 0;

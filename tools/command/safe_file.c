@@ -39,7 +39,8 @@ int safe_file_open(safe_file *file, const char *input)
     }
     snprintf(draft, sizeof draft, "%s.part-XXXXXX", file->path);
     int descriptor = mkstemp(draft);
-    if (descriptor < 0 || !(file->stream = fdopen(descriptor, "wb")))
+    file->stream = descriptor < 0 ? nullptr : fdopen(descriptor, "wb");
+    if (!file->stream)
         return complain(EXIT_BAD_FILE, "cannot write %s: %m", file->path);
     fchmod(descriptor, existing.st_mode & 0777);
     for (size_t i = 0; i < COUNT(fatal); i++) {

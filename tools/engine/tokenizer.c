@@ -106,9 +106,10 @@ static void add_word(const tokenizer *t, const char *text, size_t bytes, token_l
 {
     int32_t *ids = tokens->ids + tokens->count;
     size_t count = 0;
+    int32_t whole = t->splitting->is_llama3 ? find_token(&t->vocabulary, text, bytes) : NO_TOKEN;
 
-    if (t->splitting->is_llama3 && (ids[0] = find_token(&t->vocabulary, text, bytes)) != NO_TOKEN) {
-        tokens->count++;
+    if (whole != NO_TOKEN) {
+        tokens->ids[tokens->count++] = whole;
         return;
     }
     for (size_t i = 0; i < bytes; i++) {
