@@ -128,8 +128,10 @@ FN void fill_bins(context cx, candidates c, uint kind, word prefix, uint shift)
     group_barrier();
     for (uint row = THREAD_ID; row < BIN_ROW; row += THREADS) {
         word sum = 0u;
+        /* Each starts in another bank. LLVM 22 would vectorise a rotation as if it never wrapped.
+         */
         for (uint i = 0u; i < BIN_ROW; i++)
-            sum += SHARED32(BINS_AT + row * BIN_ROW + (i + row) % BIN_ROW);
+            sum += SHARED32(BINS_AT + row * BIN_ROW + (i ^ row));
         SHARED32(ROWS_AT + row) = sum;
     }
     group_barrier();
