@@ -1,7 +1,8 @@
 /* The vector layer for AVX2 with FMA and F16C. */
 #include <immintrin.h>
 #define LANES 8u
-#define Q8_TOKENS 4u /* tokens whose sums stay in registers */
+#define Q8_TOKENS 4u       /* tokens whose sums stay in registers */
+#define UNROLLED_TOKENS 1u /* see multiply_block_q8() */
 #define FLOAT_TOKENS 4u
 /* Otherwise GCC gathers a block's prefetches into one burst. */
 #define KEEP_ORDER(a, b, offset) __asm__("" : "+v"(a), "+v"(b), "+r"(offset))

@@ -31,6 +31,8 @@ static void run_passes(const precision *plan, pass *p, size_t ahead, item *it)
         uint count = fewer(it->tokens - token, plan->most_tokens);
         while (!plan->passes[count])
             count--;
+        if (count > 2 && it->tokens - token == count + 1 && plan->passes[count - 1])
+            count--; /* a lone token would wait on its own sums */
         plan->passes[count](p, &it->totals[token]);
         token += count;
         p->staged += count * p->token_bytes;

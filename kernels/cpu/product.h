@@ -68,7 +68,16 @@ FN void prefetch_upcoming(const pass *p, size_t offset, uint part, uint parts, u
 }
 
 #ifdef HAS_QUANTS
-FN void multiply_piece_q8(const pass *p, size_t index, uint piece, uint tokens, item_sums sums)
+#define PIECES (SUBS * SUB_SCALES)
+
+typedef struct decoded_scales {
+    real scales[PIECES];
+    real offsets[SUBS];
+} decoded_scales;
+
+/* `decoded` is optional, and has an entry for each tile. */
+FN void multiply_piece_q8(const pass *p, size_t index, uint piece, uint tokens,
+                          const decoded_scales *decoded, item_sums sums)
 {
     uint sub = piece / SUB_SCALES;
     const qg_cpu_staged_q8 *staged[Q8_TOKENS];
@@ -101,32 +110,57 @@ FN void multiply_piece_q8(const pass *p, size_t index, uint piece, uint tokens, 
     UNROLL
     for (uint tile = 0; tile < ITEM_TILES; tile++) {
         block b = later_block(p->tiles[tile], index);
-        real scale = block_scale(b, piece);
+        real scale = decoded ? decoded[tile].scales[piece] : block_scale(b, piece);
         UNROLL
         for (uint token = 0; token < tokens; token++) {
             real *sum = &sums[token][tile];
             *sum = multiply_add(integer_value(dots[token][tile].total) * scale,
                                 splat_real(staged[token]->scales[sub]), *sum);
 #if HAS_OFFSET
-            *sum = multiply_add(block_offset(b, sub), splat_real(staged[token]->sums[sub]), *sum);
+            *sum = multiply_add(decoded ? decoded[tile].offsets[sub] : block_offset(b, sub),
+                                splat_real(staged[token]->sums[sub]), *sum);
 #endif
         }
     }
 }
 
-FN void multiply_block_q8(const pass *p, size_t index, uint tokens, item_sums sums)
+FN void multiply_pieces(const pass *p, size_t index, uint first, uint count, uint tokens,
+                        const decoded_scales *decoded, item_sums sums)
 {
-    size_t offset = index * SUBS * p->upcoming_step;
+    size_t offset = (index * SUBS + first / SUB_SCALES) * p->upcoming_step;
 
     UNROLL
-    for (uint piece = 0; piece < SUBS * SUB_SCALES; piece++) {
-        prefetch_upcoming(p, offset, piece % SUB_SCALES, SUB_SCALES, tokens);
-        multiply_piece_q8(p, index, piece, tokens, sums);
-        if ((piece + 1) % SUB_SCALES == 0)
+    for (uint i = 0; i < count; i++) {
+        prefetch_upcoming(p, offset, i % SUB_SCALES, SUB_SCALES, tokens);
+        multiply_piece_q8(p, index, first + i, tokens, decoded, sums);
+        if ((i + 1) % SUB_SCALES == 0)
             offset += p->upcoming_step;
         if (tokens < 3)
             KEEP_ORDER(sums[0][0], sums[0][1], offset);
     }
+}
+
+/* Where registers are few, a whole block of many tokens spills them and outgrows the cache of
+ * decoded instructions. Its scales then go to memory first, and a short loop does the rest. */
+FN void multiply_block_q8(const pass *p, size_t index, uint tokens, item_sums sums)
+{
+    decoded_scales decoded[ITEM_TILES];
+
+    if (tokens <= UNROLLED_TOKENS) {
+        multiply_pieces(p, index, 0, PIECES, tokens, nullptr, sums);
+        return;
+    }
+    UNROLL
+    for (uint i = 0; i < ITEM_TILES * PIECES; i++) {
+        block b = later_block(p->tiles[i / PIECES], index);
+        decoded[i / PIECES].scales[i % PIECES] = block_scale(b, i % PIECES);
+#if HAS_OFFSET
+        decoded[i / PIECES].offsets[i % PIECES] = block_offset(b, i % PIECES);
+#endif
+    }
+    ROLLED
+    for (uint sub = 0; sub < SUBS; sub++)
+        multiply_pieces(p, index, sub * SUB_SCALES, SUB_SCALES, tokens, decoded, sums);
 }
 #endif
 
@@ -214,6 +248,7 @@ FN void run_pass(const pass *given, block_function *multiply, uint tokens,
 
 DEFINE_PASS(float, 1, FLOAT_TOKENS)
 DEFINE_PASS(float, 2, FLOAT_TOKENS)
+DEFINE_PASS(float, 3, FLOAT_TOKENS)
 DEFINE_PASS(float, 4, FLOAT_TOKENS)
 DEFINE_PASS(float, 8, FLOAT_TOKENS)
 
@@ -222,7 +257,7 @@ void KERNEL_NAME(product_float)(const qg_cpu_args *args, uint first, uint end)
     static const precision plan = {
         sizeof(qg_cpu_staged_float),
         FLOAT_TOKENS,
-        {[1] = pass_float_1, [2] = pass_float_2, [4] = pass_float_4, [8] = pass_float_8},
+        {nullptr, pass_float_1, pass_float_2, pass_float_3, pass_float_4, [8] = pass_float_8},
     };
     run_items(args, &plan, first, end);
 }

@@ -21,6 +21,9 @@ typedef float real __attribute__((vector_size(4 * LANES)));
 #else
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
+#ifndef UNROLLED_TOKENS
+#define UNROLLED_TOKENS Q8_TOKENS
+#endif
 #define PARAM(index) (args->params[index])
 
 #define as_real(value) ((real)(value))
