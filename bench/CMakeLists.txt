@@ -1,5 +1,5 @@
 function(add_versus peer)
-  add_executable(versus-${peer} versus_ggml.c ggml_chain.c peer_${peer}.c)
+  add_executable(versus-${peer} versus_ggml.c ggml_chain.c ggml_layers.c peer_${peer}.c)
   target_link_libraries(versus-${peer} PRIVATE quadriga_tools quadriga ${ARGN})
   set_target_properties(versus-${peer} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()

@@ -5,10 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "harness/reference.h"
+
 #define NODES_IN_LINK 5u
 #define GRAPH_NODES ((size_t)2 * MOST_COPIES * NODES_IN_LINK)
 
-static struct ggml_context *new_context(void)
+struct ggml_context *peer_new_context(void)
 {
     size_t bytes =
         GRAPH_NODES * ggml_tensor_overhead() + ggml_graph_overhead_custom(GRAPH_NODES, false);
@@ -35,7 +37,7 @@ bool peer_load(ggml_backend_t backend, bool is_repacked, const trial *t, size_t 
     ggml_backend_buffer_type_t kind =
         is_repacked ? peer_repacking(backend) : ggml_backend_get_default_buffer_type(backend);
 
-    *w = (peer_weights){.context = new_context(), .copies = copies};
+    *w = (peer_weights){.context = peer_new_context(), .copies = copies};
     if (!kind)
         return false;
     for (size_t i = 0; i < copies * t->matrix_count; i++) {
@@ -89,33 +91,40 @@ static struct ggml_tensor *add_link(struct ggml_context *context,
     return weights[1] ? ggml_swiglu_split(context, y, ggml_mul_mat(context, weights[1], h)) : y;
 }
 
-/* Every link writes where the first does, so a backend that tracks hazards must run them in order.
- * Each has its own tensor over x, or ggml would quantize that once for all and merge their
+int peer_start_chain(peer_graph *g, struct ggml_tensor *y)
+{
+    g->graph = ggml_new_graph_custom(g->context, GRAPH_NODES, false);
+    g->y = y;
+    ggml_build_forward_expand(g->graph, y);
+    g->buffer = ggml_backend_alloc_ctx_tensors(g->context, g->backend);
+    return peer_node_count(g->graph);
+}
+
+void peer_overlay_links(const peer_graph *g, int link_nodes)
+{
+    for (int i = link_nodes; i < peer_node_count(g->graph); i++)
+        ggml_backend_tensor_alloc(g->buffer, peer_node(g->graph, i),
+                                  peer_node(g->graph, i % link_nodes)->data);
+}
+
+/* Each link has its own tensor over x, or ggml would quantize that once for all and merge their
  * launches. A node that is marked as an output cannot be fused away. */
 void peer_build(ggml_backend_t backend, const peer_weights *w, const trial *t, bool may_fuse,
                 peer_graph *g)
 {
-    *g = (peer_graph){.backend = backend, .context = new_context()};
+    *g = (peer_graph){.backend = backend, .context = peer_new_context()};
     struct ggml_tensor *inputs[] = {new_input(g->context, &t->arrays[ARRAY_X]),
                                     new_input(g->context, &t->arrays[ARRAY_GAIN])};
 
-    g->graph = ggml_new_graph_custom(g->context, GRAPH_NODES, false);
-    g->y = add_link(g->context, w->tensors[0], inputs[0], inputs[1]);
-    ggml_build_forward_expand(g->graph, g->y);
-    g->buffer = ggml_backend_alloc_ctx_tensors(g->context, backend);
-    int link_nodes = peer_node_count(g->graph);
+    int link_nodes = peer_start_chain(g, add_link(g->context, w->tensors[0], inputs[0], inputs[1]));
     for (size_t copy = 1; copy < w->copies; copy++) {
         struct ggml_tensor *x = ggml_dup_tensor(g->context, inputs[0]);
         ggml_backend_tensor_alloc(g->buffer, x, inputs[0]->data);
         ggml_build_forward_expand(g->graph, add_link(g->context, w->tensors[copy], x, inputs[1]));
     }
-    for (int i = 0; i < peer_node_count(g->graph); i++) {
-        if (i >= link_nodes)
-            ggml_backend_tensor_alloc(g->buffer, peer_node(g->graph, i),
-                                      peer_node(g->graph, i % link_nodes)->data);
-        if (!may_fuse)
-            ggml_set_output(peer_node(g->graph, i));
-    }
+    peer_overlay_links(g, link_nodes);
+    for (int i = 0; i < peer_node_count(g->graph) && !may_fuse; i++)
+        ggml_set_output(peer_node(g->graph, i));
     for (size_t i = 0; i < COUNT(inputs) && inputs[i]; i++) {
         const array *a = &t->arrays[ARRAY_X + i];
         ggml_backend_tensor_set(inputs[i], array_row(a, a->data, 0), 0, ggml_nbytes(inputs[i]));
@@ -136,19 +145,18 @@ void peer_free(peer_graph *g)
     ggml_free(g->context);
 }
 
-double peer_difference(const peer_graph *g, const trial *t, const outcome *ours)
+double peer_difference(const peer_graph *g, const void *ours)
 {
-    const array *y = &t->arrays[ARRAY_Y];
-    const float *our_values = array_row(y, ours->arrays[ARRAY_Y], 0);
-    float *values = allocate(y->rows * y->cols, sizeof *values);
+    qg_type type = g->y->type == GGML_TYPE_I32 ? QG_I32 : QG_F32;
+    void *theirs = allocate(ggml_nbytes(g->y), 1);
     double squares = 0;
     double differences = 0;
 
-    ggml_backend_tensor_get(g->y, values, 0, ggml_nbytes(g->y));
-    for (size_t i = 0; i < y->rows * y->cols; i++) {
-        squares += pow(our_values[i], 2);
-        differences += pow(our_values[i] - values[i], 2);
+    ggml_backend_tensor_get(g->y, theirs, 0, ggml_nbytes(g->y));
+    for (size_t i = 0; i < (size_t)ggml_nelements(g->y); i++) {
+        squares += pow(get_element(type, ours, i), 2);
+        differences += pow(get_element(type, ours, i) - get_element(type, theirs, i), 2);
     }
-    free(values);
+    free(theirs);
     return sqrt(differences / squares);
 }

@@ -9,6 +9,7 @@
 #include "command/options.h"
 #include "ggml_chain.h"
 #include "ggml_encoders.h"
+#include "ggml_layers.h"
 
 #define PEER_SETTINGS 2u
 #define MOST_DIFFERENCE 0.05 /* both sides round activations to 8 bits, each in its own way */
@@ -67,8 +68,9 @@ static void time_cell(match *m, const trial *t, size_t column)
     double scale = 1e6 / (double)m->chain.copies;
     double peer_seconds = fmin(contenders[1].seconds, contenders[settings].seconds);
     double ratio = peer_seconds / contenders[0].seconds;
-    bool is_wrong = trial_judge(t, &result).problem ||
-                    !(peer_difference(&graphs[0], t, &result) < MOST_DIFFERENCE);
+    const void *ours_y = array_row(&t->arrays[ARRAY_Y], result.arrays[ARRAY_Y], 0);
+    bool is_wrong =
+        trial_judge(t, &result).problem || !(peer_difference(&graphs[0], ours_y) < MOST_DIFFERENCE);
     int decimals = scale * peer_seconds < 1000 && scale * contenders[0].seconds < 100 ? 1 : 0;
     printf(" %.*f / %.*f%s |", decimals, scale * contenders[0].seconds, decimals,
            scale * peer_seconds, is_wrong ? " WRONG" : "");
@@ -155,7 +157,8 @@ int main(int argc, char **argv)
         return complain_of(compare_encoders(o, model, m.device));
 #endif
 
-    code = code ? code : list_bench_cases(o, model, m.device, &list);
+    bool times_layers = o->operation && strcmp(o->operation, "layers") == 0;
+    code = code || times_layers ? code : list_bench_cases(o, model, m.device, &list);
     if (code != 0)
         return code;
 
@@ -166,10 +169,13 @@ int main(int argc, char **argv)
     for (size_t batch = o->batch_count ? SIZE_MAX : 1; batch <= 64; batch *= 2)
         o->batches[o->batch_count++] = batch;
 
-    time_table(&m, &list);
+    if (times_layers)
+        code = compare_layers(o, m.device, m.backend);
+    else
+        time_table(&m, &list);
     ggml_backend_free(m.backend);
     free_cases(&list);
     qg_device_close(m.device);
     qg_gguf_close(model);
-    return m.has_mismatch ? EXIT_MISMATCH : 0;
+    return m.has_mismatch ? EXIT_MISMATCH : code;
 }
