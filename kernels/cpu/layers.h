@@ -29,6 +29,12 @@ void KERNEL_NAME(norm)(const qg_cpu_args *args, uint first, uint end)
     }
 }
 
+FN void activate_block(real values[BLOCK_VECTORS], uint activation)
+{
+    for (uint i = 0; i < BLOCK_VECTORS; i++)
+        values[i] = activate(values[i], activation);
+}
+
 /* A work item is a block of a token. */
 void KERNEL_NAME(elementwise)(const qg_cpu_args *args, uint first, uint end)
 {
@@ -46,8 +52,10 @@ void KERNEL_NAME(elementwise)(const qg_cpu_args *args, uint first, uint end)
         if (has_other)
             load_run(args->slots[SLOT_OTHER] + token * PARAM(E_OTHER_STRIDE), PARAM(E_OTHER_TYPE),
                      start, cols, BLOCK_VECTORS, others);
-        for (uint i = 0; i < BLOCK_VECTORS && activation != ACTIVATION_NONE; i++)
-            values[i] = activate(values[i], activation);
+        if (activation == ACTIVATION_SILU) /* a constant spares it the others' work */
+            activate_block(values, ACTIVATION_SILU);
+        else if (activation != ACTIVATION_NONE)
+            activate_block(values, activation);
         for (uint i = 0; i < BLOCK_VECTORS && has_other; i++)
             values[i] = combine(values[i], others[i], ACTIVATION_NONE, true, is_sum);
         store_run(args->slots[SLOT_Y] + token * PARAM(P_Y_STRIDE), PARAM(P_Y_TYPE), start, cols,
