@@ -13,28 +13,48 @@ typedef struct attending_head {
 typedef real widened_tile[HEAD_VECTORS][LANES];
 
 /* Keys past the last repeat it. */
-static void widen_tile(const char *cached, uint size, size_t first, size_t count, widened_tile tile)
+static void widen_tile(const char *cached, size_t size, size_t first, size_t count,
+                       widened_tile tile)
 {
-    for (uint key = 0; key < LANES; key++) {
-        const char *row = cached + 2 * (first + key < count ? first + key : count - 1) * size;
-        for (uint col = 0; col < size; col += LANES) {
-            if (col % 32 == 0)
-                __builtin_prefetch(row + 2 * (size_t)(PREFETCH_KEYS * size + col));
-            tile[col / LANES][key] = __builtin_expect(col + LANES <= size, 1)
-                                         ? load_f16(row + 2 * (size_t)col)
-                                         : load_elements(row, ELEMENT_F16, col, size);
-        }
+    const char *rows[LANES];
+
+    UNROLL
+    for (uint key = 0; key < LANES; key++)
+        rows[key] = cached + 2 * (first + key < count ? first + key : count - 1) * size;
+    for (size_t v = 0; v < size / LANES; v++) {
+        UNROLL
+        for (uint key = 0; key < LANES; key++)
+            tile[v][key] = load_f16(rows[key] + 2 * v * LANES);
     }
+    for (uint key = 0; key < LANES && size % LANES != 0; key++)
+        tile[size / LANES][key] =
+            load_elements(rows[key], ELEMENT_F16, (uint)size / LANES * LANES, (uint)size);
 }
 
-FN real score_tile(const attending_head *head, widened_tile keys, uint vectors)
+/* Some later keys or values. Asking for a little with each vector keeps memory busy all through a
+ * tile, where one burst would fill the queue and then leave it idle. */
+typedef struct upcoming {
+    const char *next;
+    size_t step;
+} upcoming;
+
+FN void prefetch_step(upcoming *u)
+{
+    __builtin_prefetch(u->next);
+    for (size_t done = 64; done < u->step; done += 64)
+        __builtin_prefetch(u->next + done);
+    u->next += u->step;
+}
+
+FN real score_tile(const attending_head *head, widened_tile keys, uint vectors, upcoming *later)
 {
     real dots[LANES];
 
     UNROLL
     for (uint key = 0; key < LANES; key++)
-        dots[key] = head->query[0] * keys[0][key];
-    for (uint v = 1; v < vectors; v++) {
+        dots[key] = splat_real(0);
+    for (uint v = 0; v < vectors; v++) {
+        prefetch_step(later);
         UNROLL
         for (uint key = 0; key < LANES; key++)
             dots[key] = multiply_add(head->query[v], keys[v][key], dots[key]);
@@ -52,13 +72,14 @@ FN real score_tile(const attending_head *head, widened_tile keys, uint vectors)
 /* Each stage is a long chain, so it runs for all heads before the next, and their chains overlap.
  */
 static void attend_to_tile(attending_head *heads, uint count, widened_tile keys,
-                           widened_tile values, uint vectors, uint present)
+                           widened_tile values, uint vectors, uint present, upcoming later_keys,
+                           upcoming later_values)
 {
     real weights[MOST_ITEM_HEADS];
     real fading[MOST_ITEM_HEADS];
 
     for (uint h = 0; h < count; h++)
-        weights[h] = score_tile(&heads[h], keys, vectors);
+        weights[h] = score_tile(&heads[h], keys, vectors, &later_keys);
     for (uint h = 0; h < count; h++) {
         real largest =
             real_max(heads[h].largest, ordered_value(largest_lane(ordered_bits(weights[h]))));
@@ -70,12 +91,16 @@ static void attend_to_tile(attending_head *heads, uint count, widened_tile keys,
         heads[h].totals = multiply_add(heads[h].totals, fading[h], weights[h]);
     }
     for (uint h = 0; h < count; h++) {
+        real key_weights[LANES];
+        UNROLL
+        for (uint key = 0; key < LANES; key++)
+            key_weights[key] = splat_real(((const float *)&weights[h])[key]);
         for (uint v = 0; v < vectors; v++) {
             real sums[2] = {heads[h].sums[v] * fading[h]};
+            prefetch_step(&later_values);
             UNROLL
             for (uint key = 0; key < LANES; key++)
-                sums[key % 2] = multiply_add(splat_real(((const float *)&weights[h])[key]),
-                                             values[v][key], sums[key % 2]);
+                sums[key % 2] = multiply_add(key_weights[key], values[v][key], sums[key % 2]);
             heads[h].sums[v] = sums[0] + sums[1];
         }
     }
@@ -103,9 +128,14 @@ static void attend_item(const qg_cpu_args *args, size_t token, uint kv_head, uin
         }
     }
     for (uint first = 0; first < keys; first += LANES) {
-        widen_tile(cached_head(args, at, SLOT_KEYS, kv_head), size, first, keys, tiles[0]);
-        widen_tile(cached_head(args, at, SLOT_VALUES, kv_head), size, first, keys, tiles[1]);
-        attend_to_tile(heads, count, tiles[0], tiles[1], vectors, keys - first);
+        upcoming later[2];
+        for (uint i = 0; i < 2; i++) {
+            const char *cached = cached_head(args, at, i == 0 ? SLOT_KEYS : SLOT_VALUES, kv_head);
+            widen_tile(cached, size, first, keys, tiles[i]);
+            later[i] = (upcoming){cached + 2 * (size_t)(first + PREFETCH_KEYS) * size,
+                                  DIVIDE_UP(2 * LANES * LANES, count)};
+        }
+        attend_to_tile(heads, count, tiles[0], tiles[1], vectors, keys - first, later[0], later[1]);
     }
     for (size_t h = 0; h < count; h++) {
         char *y = args->slots[SLOT_Y] + token * PARAM(P_Y_STRIDE) +
