@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 4.4)
 project(quadriga_python LANGUAGES C)
 
 set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)

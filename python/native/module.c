@@ -66,6 +66,7 @@ static bool populate(PyObject *module)
            PyModule_AddStringConstant(module, "version", qg_version()) == 0;
 }
 
+/* NOLINTNEXTLINE(misc-use-internal-linkage): Python looks it up */
 PyMODINIT_FUNC PyInit__native(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "quadriga._native", .m_size = -1};
