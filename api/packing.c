@@ -12,15 +12,20 @@ static void exchange(const qg_tile *tile, void *packed, const void *public_bytes
         memcpy((void *)public_bytes, packed, bytes);
 }
 
+static uint32_t undealt_bits(uint32_t dealt)
+{
+    uint32_t bits = 0;
+
+    for (unsigned i = 0; i < 8; i++)
+        bits |= ((dealt >> i & 0x01010101u) * 0x10204080u >> 28) << 4 * i;
+    return bits;
+}
+
 /* Bit 4i + b of the public word is bit 8b + i of the packed one. */
 static void transpose_planes(uint32_t *words, size_t count, bool is_packing)
 {
-    for (size_t at = 0; at < count; at++) {
-        uint32_t gathered = 0;
-        for (unsigned i = 0; i < 8; i++)
-            gathered |= ((words[at] >> i & 0x01010101u) * 0x10204080u >> 28) << 4 * i;
-        words[at] = is_packing ? DEALT_BITS(words[at]) : gathered;
-    }
+    for (size_t at = 0; at < count; at++)
+        words[at] = is_packing ? DEALT_BITS(words[at]) : undealt_bits(words[at]);
 }
 
 static void move_fields(const qg_public_matrix *matrix, const qg_tile *tile)

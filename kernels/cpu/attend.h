@@ -48,25 +48,16 @@ FN void prefetch_step(upcoming *u)
 
 FN real score_tile(const attending_head *head, widened_tile keys, uint vectors, upcoming *later)
 {
-    real dots[LANES];
+    word dots[LANES] = {};
 
-    UNROLL
-    for (uint key = 0; key < LANES; key++)
-        dots[key] = splat_real(0);
     for (uint v = 0; v < vectors; v++) {
         prefetch_step(later);
         UNROLL
         for (uint key = 0; key < LANES; key++)
-            dots[key] = multiply_add(head->query[v], keys[v][key], dots[key]);
+            dots[key] = as_word(multiply_add(head->query[v], keys[v][key], as_real(dots[key])));
     }
-    UNROLL
-    for (uint step = 1; step < LANES; step *= 2) {
-        UNROLL
-        for (uint i = 0; i < LANES; i += 2 * step)
-            dots[i] = as_real(alternate_lanes(as_word(dots[i]), as_word(dots[i + step]), 0)) +
-                      as_real(alternate_lanes(as_word(dots[i]), as_word(dots[i + step]), 1));
-    }
-    return dots[0];
+    fold_lanes(dots, LANES, FOLD_REAL_SUM);
+    return as_real(dots[0]);
 }
 
 /* Each stage is a long chain, so it runs for all heads before the next, and their chains overlap.

@@ -99,11 +99,30 @@ FN word alternate_lanes(word a, word b, uint odd)
     return pick_lanes(a, b, LANE_NUMBERS * 2 + odd);
 }
 
+typedef enum fold { FOLD_LARGEST, FOLD_LARGEST_HALVES, FOLD_INTEGER_SUM, FOLD_REAL_SUM } fold;
+
+/* Reduces each vector to one value, and leaves those in the first `count` lanes of the array. */
+FN void fold_lanes(word *vectors, uint count, fold how)
+{
+    UNROLL
+    for (uint width = 1; width < LANES; width *= 2) {
+        UNROLL
+        for (size_t i = 0; i < DIVIDE_UP(count, 2 * width); i++) {
+            word even = alternate_lanes(vectors[2 * i], vectors[2 * i + 1], 0);
+            word odd = alternate_lanes(vectors[2 * i], vectors[2 * i + 1], 1);
+            vectors[i] = how == FOLD_LARGEST          ? larger(even, odd)
+                         : how == FOLD_LARGEST_HALVES ? larger_halves(even, odd)
+                         : how == FOLD_INTEGER_SUM    ? even + odd
+                                                      : as_word(as_real(even) + as_real(odd));
+        }
+    }
+}
+
+/* Each round trades one bit between the number of an element's row and that of its lane. */
 FN void transpose(word square[LANES])
 {
     UNROLL
-    for (uint bit = 1; bit < LANES;
-         bit *= 2) { /* of the row's number and the lane's, which trade it */
+    for (uint bit = 1; bit < LANES; bit *= 2) {
         word from_upper = (LANE_NUMBERS & ~bit) + (LANE_NUMBERS & bit) * (LANES / bit);
         UNROLL
         for (uint i = 0; i < LANES / 2; i++) {

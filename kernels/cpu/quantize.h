@@ -130,13 +130,7 @@ FN word blocks_largest(const char *x, uint type, uint blocks, uint block_spans)
         largest[i] = i < blocks
                          ? spans_largest(x, type, (size_t)i * block_spans, block_spans, false)
                          : splat_word(type == ELEMENT_F32 ? 0x3F800000u : 0x3F80u);
-    UNROLL
-    for (uint step = 1; step < LANES; step *= 2) {
-        UNROLL
-        for (uint i = 0; i < LANES; i += 2 * step)
-            largest[i] = larger_of_type(alternate_lanes(largest[i], largest[i + step], 0),
-                                        alternate_lanes(largest[i], largest[i + step], 1), type);
-    }
+    fold_lanes(largest, LANES, type == ELEMENT_F32 ? FOLD_LARGEST : FOLD_LARGEST_HALVES);
     return widen_largest(largest[0], type);
 }
 

@@ -16,11 +16,12 @@ static void find_turning(const qg_cpu_args *args, uint position, turning *t)
     float *sines = (float *)t->sines;
 
     for (uint first = 0; first < pairs; first += LANES) {
-        word low = as_word(load_elements((const char *)turns, ELEMENT_F32, 2 * first, 2 * pairs));
-        word high =
+        word earlier =
+            as_word(load_elements((const char *)turns, ELEMENT_F32, 2 * first, 2 * pairs));
+        word later =
             as_word(load_elements((const char *)turns, ELEMENT_F32, 2 * first + LANES, 2 * pairs));
-        word angle = angle_at(splat_word(position), alternate_lanes(low, high, 0),
-                              alternate_lanes(low, high, 1));
+        word angle = angle_at(splat_word(position), alternate_lanes(earlier, later, 0),
+                              alternate_lanes(earlier, later, 1));
         real own = cosine(angle);
         real other = sine(angle);
         for (uint lane = 0; lane < fewer(LANES, pairs - first); lane++) {

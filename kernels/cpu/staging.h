@@ -76,20 +76,6 @@ static float load_block(const qg_cpu_args *args, uint item, real values[BLOCK_VE
     return lane_sum(squares);
 }
 
-/* Leaves each vector's sum or largest lane in the first `count` lanes of the array. */
-FN void fold_lanes(word *vectors, uint count, bool is_sum)
-{
-    UNROLL
-    for (uint width = 1; width < LANES; width *= 2) {
-        UNROLL
-        for (size_t i = 0; i < DIVIDE_UP(count, 2 * width); i++) {
-            word even = alternate_lanes(vectors[2 * i], vectors[2 * i + 1], 0);
-            word odd = alternate_lanes(vectors[2 * i], vectors[2 * i + 1], 1);
-            vectors[i] = is_sum ? even + odd : larger(even, odd);
-        }
-    }
-}
-
 /* A block's sub-blocks share their divisions, a lane each. */
 FN void quantize_block(const real values[BLOCK_VECTORS], bool is_staged, qg_cpu_staged_q8 *target)
 {
@@ -101,7 +87,7 @@ FN void quantize_block(const real values[BLOCK_VECTORS], bool is_staged, qg_cpu_
     UNROLL
     for (uint i = 0; i < BLOCK_VECTORS; i++)
         largest[i / SUB_VECTORS] = larger(largest[i / SUB_VECTORS], magnitude_bits(values[i]));
-    fold_lanes(largest, SUBS, false);
+    fold_lanes(largest, SUBS, FOLD_LARGEST);
     for (uint i = 0; i < DIVIDE_UP(SUBS, LANES); i++) {
         scales[i] = is_staged ? q8_staged_scale(largest[i]) : q8_scale(largest[i]);
         inverses[i] = q8_inverse(scales[i]);
@@ -118,7 +104,7 @@ FN void quantize_block(const real values[BLOCK_VECTORS], bool is_staged, qg_cpu_
         store_bytes((char *)target->codes + i * LANES, codes);
         sums[2 * i / SUB_VECTORS] += codes;
     }
-    fold_lanes(sums, 2 * SUBS, true);
+    fold_lanes(sums, 2 * SUBS, FOLD_INTEGER_SUM);
     memcpy(target->half_code_sums, sums, sizeof target->half_code_sums);
 }
 
@@ -189,16 +175,17 @@ void KERNEL_NAME(encode_q8_1)(const qg_cpu_args *args, uint first, uint end)
         size_t first_sub = (size_t)(item % PARAM(P_BLOCKS)) * SUBS;
         real values[BLOCK_VECTORS];
         qg_cpu_staged_q8 quantized;
+        float code_sums[SUBS];
         word headers[DIVIDE_UP(SUBS, LANES)];
 
         load_block(args, item, values);
         quantize_block(values, false, &quantized);
         for (size_t sub = 0; sub < SUBS; sub++)
-            quantized.sums[sub] = sub_code_sum(&quantized, sub);
+            code_sums[sub] = sub_code_sum(&quantized, sub);
         for (uint sub = 0; sub < SUBS; sub += LANES)
             headers[sub / LANES] =
                 q8_1_header(load_elements((const char *)quantized.scales, ELEMENT_F32, sub, SUBS),
-                            load_elements((const char *)quantized.sums, ELEMENT_F32, sub, SUBS));
+                            load_elements((const char *)code_sums, ELEMENT_F32, sub, SUBS));
         for (size_t sub = 0; sub < SUBS && (first_sub + sub) * SUB_COLS < PARAM(P_COLS); sub++) {
             char *target = row + (first_sub + sub) * Q8_1_BYTES;
             memcpy(target + Q8_1_CODES_AT(type), &quantized.codes[8 * sub], SUB_COLS);

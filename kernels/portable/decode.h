@@ -42,18 +42,11 @@ FN address field_byte_at(context cx, block b, word field, uint index)
 
 FN word field_word(context cx, block b, word field, uint index)
 {
-    address at = field_byte_at(cx, b, field, 4u * index);
     word bits = 0u;
 
-    if (FIELD_BYTES(field) >= 4u &&
-        4u * index + 4u <= PUBLIC_BLOCKS(BLOCK_COLS) * FIELD_BYTES(field)) {
-        bits = LOAD8(SLOT_WEIGHTS, at) | LOAD8(SLOT_WEIGHTS, at + 1u) << 8u |
-               LOAD8(SLOT_WEIGHTS, at + 2u) << 16u | LOAD8(SLOT_WEIGHTS, at + 3u) << 24u;
-    } else {
-        UNROLL
-        for (uint i = 0u; i < 4u; i++)
-            bits |= LOAD8(SLOT_WEIGHTS, field_byte_at(cx, b, field, 4u * index + i)) << (8u * i);
-    }
+    UNROLL
+    for (uint i = 0u; i < 4u; i++)
+        bits |= LOAD8(SLOT_WEIGHTS, field_byte_at(cx, b, field, 4u * index + i)) << (8u * i);
     return IS_BIT_PLANE(field) ? DEALT_BITS(bits) : bits;
 }
 

@@ -189,7 +189,7 @@ void add_sampling_cases(case_list *list)
         {"greedy-penalty", {{.batch = 16, .vocabulary = 1000, .penalty = 1.3f, .window = 9}}},
         {"temperature", {{.batch = 6, .vocabulary = 32000, .temperature = 1.5f}}},
         {"top-k", {{.batch = 32, .vocabulary = 1500, .temperature = 4, .top_k = 5}, QG_BF16, 1}},
-        /* With fewer ids than sections, some of those are skipped; with a low temperature, most. */
+        /* A top_k under the number of sections skips some of them; a low temperature, most. */
         {"few-of-many",
          {{.batch = 12, .vocabulary = 9000, .temperature = 6, .top_k = 9}, QG_F16, 0.5}},
         {"few-and-cold", {{.batch = 12, .vocabulary = 9000, .temperature = 0.05f, .top_k = 16}}},
