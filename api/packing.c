@@ -157,23 +157,23 @@ qg_status qg_inspect_matrix(qg_public_matrix *matrix)
     return is_int4 ? qg_inspect_int4(matrix) : QG_OK;
 }
 
-/* Rows take turns with `run` words each; the last run may be shorter. */
+/* Rows take turns with `run` bytes each; the last run may be shorter. */
 static inline __attribute__((always_inline)) void
-interleave(const qg_tile *tile, uint32_t *packed, size_t tile_rows, size_t block_words, size_t run)
+interleave(const qg_tile *tile, char *packed, size_t tile_rows, size_t block_bytes, size_t run)
 {
-    size_t whole = block_words / run * run;
+    size_t whole = block_bytes / run * run;
 
     for (size_t first = 0; first < whole; first += run) {
         for (size_t row = 0; row < tile_rows; row++, packed += run) {
-            uint32_t *words = tile->words + row * block_words + first;
-            memcpy(tile->is_packing ? packed : words, tile->is_packing ? words : packed, 4 * run);
+            char *bytes = (char *)tile->words + row * block_bytes + first;
+            memcpy(tile->is_packing ? packed : bytes, tile->is_packing ? bytes : packed, run);
         }
     }
-    for (size_t row = 0; row < tile_rows && whole < block_words;
-         row++, packed += block_words - whole) {
-        uint32_t *words = tile->words + row * block_words + whole;
-        memcpy(tile->is_packing ? packed : words, tile->is_packing ? words : packed,
-               4 * (block_words - whole));
+    for (size_t row = 0; row < tile_rows && whole < block_bytes;
+         row++, packed += block_bytes - whole) {
+        char *bytes = (char *)tile->words + row * block_bytes + whole;
+        memcpy(tile->is_packing ? packed : bytes, tile->is_packing ? bytes : packed,
+               block_bytes - whole);
     }
 }
 
@@ -188,6 +188,7 @@ void qg_move_tiles(const qg_public_matrix *matrix, qg_tiling tiling, size_t firs
     for (size_t index = 0; index < count; index++) {
         uint32_t words[QG_MOST_TILE_ROWS * QG_MOST_BLOCK_WORDS];
         size_t row = index / matrix->blocks * tiling.tile_rows;
+        char *packed = (char *)(tiles + index * tile_words);
         qg_tile tile = {words, first_row + row, QG_MIN(tiling.tile_rows, rows - row),
                         index % matrix->blocks, is_packing};
 
@@ -195,10 +196,12 @@ void qg_move_tiles(const qg_public_matrix *matrix, qg_tiling tiling, size_t firs
             memset(words, 0, 4 * tile_words);
             matrix->format.move(matrix, &tile);
         }
-        if (tiling.run_words == 1)
-            interleave(&tile, tiles + index * tile_words, tiling.tile_rows, block_words, 1);
+        if (tiling.run_words == 4)
+            interleave(&tile, packed, tiling.tile_rows, 4 * block_words, 16);
+        else if (matrix->format.type == QG_F16) /* the CPU converts a column as it loads it */
+            interleave(&tile, packed, tiling.tile_rows, 4 * block_words, 2);
         else
-            interleave(&tile, tiles + index * tile_words, tiling.tile_rows, block_words, 4);
+            interleave(&tile, packed, tiling.tile_rows, 4 * block_words, 4);
         if (!is_packing)
             matrix->format.move(matrix, &tile);
     }

@@ -4,8 +4,6 @@
 #define Q8_TOKENS 4u       /* tokens whose sums stay in registers */
 #define UNROLLED_TOKENS 1u /* see multiply_block_q8() */
 #define FLOAT_TOKENS 4u
-/* Otherwise GCC gathers a block's prefetches into one burst. */
-#define KEEP_ORDER(a, b, offset) __asm__("" : "+v"(a), "+v"(b), "+r"(offset))
 #define real_min(a, b) ((real)_mm256_min_ps(a, b))
 #define real_max(a, b) ((real)_mm256_max_ps(a, b))
 #define larger(a, b) ((word)_mm256_max_epu32((__m256i)(a), (__m256i)(b)))
@@ -16,7 +14,6 @@
 
 #define multiply_add(a, b, c) ((real)_mm256_fmadd_ps(a, b, c))
 #define square_root(value) ((real)_mm256_sqrt_ps(value))
-#define half_weight half_value
 
 FN word load_halves(const void *source)
 {
@@ -66,6 +63,14 @@ FN word saturated_bytes(const word values[4])
                                        _mm256_packs_epi32((__m256i)values[2], (__m256i)values[3]));
     return (word)_mm256_permutevar8x32_epi32(dealt,
                                              (__m256i)(LANE_NUMBERS % 2 * 4 + LANE_NUMBERS / 2));
+}
+
+/* Every lane's low half, then every lane's high one. */
+FN word sorted_halves(word pairs)
+{
+    __m128i order = _mm_set_epi64x(0x0F0E0B0A07060302, 0x0D0C090805040100);
+    return (word)_mm256_permute4x64_epi64(
+        _mm256_shuffle_epi8((__m256i)pairs, _mm256_broadcastsi128_si256(order)), 0xD8);
 }
 
 /* Lanes of a, then b, by index. */

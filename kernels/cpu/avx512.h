@@ -3,8 +3,6 @@
 #define LANES 16u
 #define Q8_TOKENS 4u /* tokens whose sums stay in registers */
 #define FLOAT_TOKENS 8u
-/* Otherwise GCC gathers a block's prefetches into one burst. */
-#define KEEP_ORDER(a, b, offset) __asm__("" : "+v"(a), "+v"(b), "+r"(offset))
 #define real_min(a, b) ((real)_mm512_min_ps(a, b))
 #define real_max(a, b) ((real)_mm512_max_ps(a, b))
 #define capped_magnitude(x, top) ((real)_mm512_range_ps(x, top, 10))
@@ -20,7 +18,6 @@
 
 #define multiply_add(a, b, c) ((real)_mm512_fmadd_ps(a, b, c))
 #define square_root(value) ((real)_mm512_sqrt_ps(value))
-#define half_weight half_value
 
 FN word load_halves(const void *source)
 {
@@ -63,6 +60,13 @@ FN word saturated_bytes(const word values[4])
                                        _mm512_packs_epi32((__m512i)values[2], (__m512i)values[3]));
     return (word)_mm512_permutexvar_epi32((__m512i)(LANE_NUMBERS % 4 * 4 + LANE_NUMBERS / 4),
                                           dealt);
+}
+
+/* Every lane's low half, then every lane's high one. */
+FN word sorted_halves(word pairs)
+{
+    word order = LANE_NUMBERS % 8 * 0x40004u + LANE_NUMBERS / 8 * 0x10001u + 0x20000u;
+    return (word)_mm512_permutexvar_epi16((__m512i)order, (__m512i)pairs);
 }
 
 /* Lanes of a, then b, by index. */

@@ -7,6 +7,7 @@
 typedef struct source_block {
     size_t row;
     uint index;
+    size_t token; /* of y */
 } source_block;
 
 static void gather_fields(const qg_cpu_args *args, source_block b, uint32_t *words)
@@ -46,16 +47,53 @@ static void gather_planes(const qg_cpu_args *args, source_block b, uint32_t *wor
     }
 }
 
-static void gather_dense(const qg_cpu_args *args, source_block b, uint bytes, uint32_t *words)
+static source_block find_source(const qg_cpu_args *args, uint target)
 {
-    bool by_rows = args->constants[C_LAYOUT] == LAYOUT_ROWS;
-    size_t step = by_rows ? bytes : PARAM(P_WEIGHT_STRIDE);
-    const char *source = args->slots[SLOT_WEIGHTS] +
-                         b.row * (by_rows ? PARAM(P_WEIGHT_STRIDE) : bytes) +
-                         b.index * step * BLOCK_COLS;
+    size_t token = target / PARAM(P_BLOCKS);
+    size_t row = PARAM(P_X_TYPE) == ELEMENT_NONE
+                     ? token
+                     : get_bytes(args->slots[SLOT_X] + 4 * token, 4) - PARAM(P_FIRST_ROW);
 
-    for (size_t col = 0; col < fewer(BLOCK_COLS, PARAM(P_COLS) - b.index * BLOCK_COLS); col++)
-        put_bytes((char *)words + col * bytes, get_bytes(source + col * step, bytes), bytes);
+    return (source_block){row, target % PARAM(P_BLOCKS), token};
+}
+
+/* A tile's rows take turns with `run` bytes each. */
+FN const char *packed_source(const qg_cpu_args *args, source_block b, size_t block_bytes,
+                             size_t run)
+{
+    return args->slots[SLOT_WEIGHTS] +
+           (b.row / LANES * PARAM(P_BLOCKS) + b.index) * block_bytes * LANES + b.row % LANES * run;
+}
+
+FN void copy_runs(char *target, const char *source, size_t count, size_t run, size_t step)
+{
+    UNROLL
+    for (size_t i = 0; i < count; i++)
+        memcpy(target + i * run, source + i * step, run);
+}
+
+/* Returns the block's elements on end, in `room` if they do not lie so. */
+static const char *gather_dense(const qg_cpu_args *args, source_block b, uint type, size_t cols,
+                                char *room)
+{
+    uint layout = args->constants[C_LAYOUT];
+    size_t bytes = ELEMENT_BYTES(type);
+    size_t first_col = (size_t)b.index * BLOCK_COLS;
+    size_t stride = PARAM(P_WEIGHT_STRIDE);
+
+    if (layout == LAYOUT_ROWS)
+        return args->slots[SLOT_WEIGHTS] + b.row * stride + first_col * bytes;
+
+    bool is_packed = layout == LAYOUT_PACKED;
+    size_t run = is_packed && type == ELEMENT_BF16 ? 4 : bytes;
+    const char *source = is_packed ? packed_source(args, b, bytes * BLOCK_COLS, run)
+                                   : args->slots[SLOT_WEIGHTS] + first_col * stride + b.row * bytes;
+    size_t step = is_packed ? run * LANES : stride;
+    if (run == 2) /* a constant makes these single moves */
+        copy_runs(room, source, cols, 2, step);
+    else
+        copy_runs(room, source, DIVIDE_UP(cols * bytes, 4), 4, step);
+    return room;
 }
 
 static void gather_lane(const qg_cpu_args *args, source_block b, size_t block_words, uint lane,
@@ -66,28 +104,32 @@ static void gather_lane(const qg_cpu_args *args, source_block b, size_t block_wo
     const uint32_t *source = words;
 
     if (layout == LAYOUT_PACKED)
-        source = (const uint32_t *)args->slots[SLOT_WEIGHTS] +
-                 (b.row / LANES * PARAM(P_BLOCKS) + b.index) * block_words * LANES + b.row % LANES;
+        source = (const uint32_t *)packed_source(args, b, 4 * block_words, 4);
     else if (layout == LAYOUT_BLOCKS)
         gather_fields(args, b, words);
-    else if (layout == LAYOUT_PLANES)
-        gather_planes(args, b, words);
     else
-        gather_dense(args, b, 4 * (uint)block_words / BLOCK_COLS, words);
+        gather_planes(args, b, words);
     for (size_t i = 0, step = layout == LAYOUT_PACKED ? LANES : 1; i < block_words; i++)
         ((uint32_t *)lanes)[i * LANES + lane] = source[i * step];
 }
 
-static void write_block(const qg_cpu_args *args, size_t token, uint index, const real *values)
+/* A row that this shard lacks is zeros in the first, and left alone in the others. */
+static void write_block(const qg_cpu_args *args, source_block b, const real *values)
 {
-    char *row = args->slots[SLOT_Y] + token * PARAM(P_Y_STRIDE);
+    static const real zeros[BLOCK_VECTORS];
+    char *row = args->slots[SLOT_Y] + b.token * PARAM(P_Y_STRIDE);
 
+    if (b.row >= PARAM(P_ROWS)) {
+        if (PARAM(P_FIRST_ROW) != 0)
+            return;
+        values = zeros;
+    }
     if (!has_flag(args, FLAG_GATHER)) {
-        store_run(row, PARAM(P_Y_TYPE), index * BLOCK_COLS, PARAM(P_COLS), BLOCK_VECTORS, values);
+        store_run(row, PARAM(P_Y_TYPE), b.index * BLOCK_COLS, PARAM(P_COLS), BLOCK_VECTORS, values);
         return;
     }
     for (uint i = 0; i < BLOCK_COLS; i++) {
-        uint col = ((const uint32_t *)args->slots[SLOT_EXTRA])[index * BLOCK_COLS + i];
+        uint col = ((const uint32_t *)args->slots[SLOT_EXTRA])[b.index * BLOCK_COLS + i];
         if (col < PARAM(P_COLS))
             store_elements(row, PARAM(P_Y_TYPE), col, col + 1,
                            splat_real(((const float *)values)[i]));
@@ -113,35 +155,45 @@ FN void decode_lanes(const qg_cpu_args *args, const word *words, qg_sub_decoder 
     }
 }
 
+FN uint blocks_before(const qg_cpu_args *args, uint item)
+{
+    return fewer(item * QG_CPU_CODEC_BLOCKS, PARAM(P_TOKENS) * PARAM(P_BLOCKS));
+}
+
 void LAYER_NAME(decode_blocks)(const qg_cpu_args *args, uint first, uint end, size_t block_words,
                                qg_sub_decoder *decode)
 {
-    static const real zeros[BLOCK_VECTORS];
-    uint row_blocks = PARAM(P_BLOCKS);
-    uint past = fewer(end * QG_CPU_CODEC_BLOCKS, PARAM(P_TOKENS) * row_blocks);
+    uint past = blocks_before(args, end);
     word words[MOST_BLOCK_WORDS];
     real blocks[LANES][BLOCK_VECTORS];
     source_block sources[LANES];
 
     memset(words, 0, block_words * sizeof *words);
-    for (uint start = first * QG_CPU_CODEC_BLOCKS; start < past; start += LANES) {
+    for (uint start = blocks_before(args, first); start < past; start += LANES) {
         uint lanes = fewer(LANES, past - start);
         for (uint lane = 0; lane < lanes; lane++) {
-            size_t token = (start + lane) / row_blocks;
-            sources[lane] = (source_block){PARAM(P_X_TYPE) == ELEMENT_NONE
-                                               ? token
-                                               : get_bytes(args->slots[SLOT_X] + 4 * token, 4) -
-                                                     PARAM(P_FIRST_ROW),
-                                           (start + lane) % row_blocks};
+            sources[lane] = find_source(args, start + lane);
             if (sources[lane].row < PARAM(P_ROWS))
                 gather_lane(args, sources[lane], block_words, lane, words);
         }
         decode_lanes(args, words, decode, blocks);
-        for (uint lane = 0; lane < lanes; lane++) {
-            bool is_here = sources[lane].row < PARAM(P_ROWS);
-            if (is_here || PARAM(P_FIRST_ROW) == 0)
-                write_block(args, (start + lane) / row_blocks, sources[lane].index,
-                            is_here ? blocks[lane] : zeros);
-        }
+        for (uint lane = 0; lane < lanes; lane++)
+            write_block(args, sources[lane], blocks[lane]);
+    }
+}
+
+void LAYER_NAME(decode_dense)(const qg_cpu_args *args, uint first, uint end, uint type)
+{
+    real values[BLOCK_VECTORS] = {};
+    char room[sizeof values];
+
+    for (uint target = blocks_before(args, first); target < blocks_before(args, end); target++) {
+        source_block b = find_source(args, target);
+        uint cols = fewer(BLOCK_COLS, PARAM(P_COLS) - b.index * BLOCK_COLS);
+        if (b.row < PARAM(P_ROWS))
+            load_run(gather_dense(args, b, type, cols, room), type, 0, cols, BLOCK_VECTORS, values);
+        for (uint i = 0; i < BLOCK_VECTORS; i++)
+            values[i] += 0.0f;
+        write_block(args, b, values);
     }
 }

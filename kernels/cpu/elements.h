@@ -138,5 +138,6 @@ FN void transpose(word square[LANES])
 typedef void qg_sub_decoder(const word *words, uint scaling, uint sub, real values[SUB_COLS]);
 void LAYER_NAME(decode_blocks)(const qg_cpu_args *args, uint first, uint end, size_t block_words,
                                qg_sub_decoder *decode);
+void LAYER_NAME(decode_dense)(const qg_cpu_args *args, uint first, uint end, uint type);
 
 #endif

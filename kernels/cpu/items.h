@@ -1,93 +1,61 @@
 /* A product's work items: which weights and tokens each takes, and how its sums reach y. */
+
+#define BUNDLE_TOTALS (4 * QG_CPU_ITEM_TOKENS)
+
+/* Neighbouring items. Only transposed weights in place have several taken at once. */
+typedef struct bundle {
+    const char *matrices[ITEM_TILES];
+    uint rows[ITEM_TILES]; /* the first of each tile of the first item */
+    uint items;
+    uint first_token;
+    uint tokens;
+    real totals[BUNDLE_TOTALS][ITEM_TILES]; /* [item][token] */
+} bundle;
+
 #ifdef DENSE_BYTES
 #include "cpu/in_place.h"
 #endif
 
-typedef struct precision {
-    size_t block_bytes; /* of staged activations */
-    uint most_tokens;
-    pass_function *passes[MOST_TOKENS + 1]; /* by token count, with gaps */
-} precision;
-
-typedef struct item {
-    uint rows[ITEM_TILES]; /* the first of each tile */
-    uint first_token;
-    uint tokens;
-    real totals[QG_CPU_ITEM_TOKENS][ITEM_TILES];
-} item;
-
-/* Sweeps once for every few tokens. Each sweep prefetches its share of the next item's weights. */
-static void run_passes(const precision *plan, pass *p, size_t ahead, item *it)
-{
-    uint passes = DIVIDE_UP(it->tokens, plan->most_tokens);
-    size_t block_bytes = block_words(p->tiles[0]) * sizeof(word);
-
-    p->upcoming_step = block_bytes / SUBS / passes;
-    if (passes == 1)
-        ahead = block_bytes + PREFETCH_NEAR;
-    for (uint tile = 0; tile < ITEM_TILES; tile++)
-        p->upcoming[tile] = (const char *)p->tiles[tile].words + ahead;
-    for (uint token = 0; token < it->tokens;) {
-        uint count = fewer(it->tokens - token, plan->most_tokens);
-        while (!plan->passes[count])
-            count--;
-        if (count > 2 && it->tokens - token == count + 1 && plan->passes[count - 1])
-            count--; /* a lone token would wait on its own sums */
-        plan->passes[count](p, &it->totals[token]);
-        token += count;
-        p->staged += count * p->token_bytes;
-        for (uint tile = 0; tile < ITEM_TILES; tile++)
-            p->upcoming[tile] += p->upcoming_step * SUBS * p->blocks;
-    }
-}
-
-static void multiply_item(const qg_cpu_args *args, const precision *plan, item *it)
+static void multiply_bundle(const qg_cpu_args *args, const precision *plan, bundle *b)
 {
     uint blocks = PARAM(P_BLOCKS);
-    const char *matrices[ITEM_TILES] = {args->slots[SLOT_WEIGHTS], args->slots[SLOT_SECOND]};
     pass p = {.token_bytes = plan->block_bytes * blocks, .blocks = blocks};
-    const char *staged = args->slots[SLOT_STAGED] + it->first_token * p.token_bytes;
 
-    memset(it->totals, 0, it->tokens * sizeof it->totals[0]);
+    p.staged = args->slots[SLOT_STAGED] + b->first_token * p.token_bytes;
+    memset(b->totals, 0, (size_t)b->items * b->tokens * sizeof b->totals[0]);
 #ifdef DENSE_BYTES
-    if (args->constants[C_LAYOUT] != LAYOUT_PACKED) {
-        word tiles[ITEM_TILES][BLOCK_WORDS];
-        for (size_t index = 0; index < blocks; index++) {
-            for (uint tile = 0; tile < ITEM_TILES; tile++) {
-                (args->constants[C_LAYOUT] == LAYOUT_ROWS ? tile_from_rows : tile_from_columns)(
-                    args, matrices[tile], it->rows[tile], index, tiles[tile]);
-                p.tiles[tile].words = tiles[tile];
-            }
-            p.staged = staged + index * plan->block_bytes;
-            p.blocks = 1;
-            run_passes(plan, &p, 0, it);
-        }
+    if (args->constants[C_LAYOUT] == LAYOUT_ROWS) {
+        multiply_rows(args, plan, p, b);
+        return;
+    }
+    if (args->constants[C_LAYOUT] == LAYOUT_COLUMNS) {
+        multiply_columns(args, &p, b);
         return;
     }
 #endif
     for (uint tile = 0; tile < ITEM_TILES; tile++) {
-        size_t tile_row = fewer(it->rows[tile], PARAM(P_ROWS) - 1) / LANES;
-        p.tiles[tile] = later_block(
-            (block){(const word *)matrices[tile], args->constants[C_SCALING]}, tile_row * blocks);
+        size_t tile_row = fewer(b->rows[tile], PARAM(P_ROWS) - 1) / LANES;
+        p.tiles[tile] =
+            later_block((block){(const word *)b->matrices[tile], args->constants[C_SCALING]},
+                        tile_row * blocks);
     }
-    p.staged = staged;
-    run_passes(plan, &p, blocks * block_words(p.tiles[0]) * sizeof(word), it);
+    multiply_blocks(plan, p, b->tokens, b->totals);
 }
 
-static void find_factors(const qg_cpu_args *args, const precision *plan, const item *it,
+static void find_factors(const qg_cpu_args *args, const precision *plan, const bundle *b,
                          float *factors)
 {
     size_t blocks = PARAM(P_BLOCKS);
     const float *squares =
         (const float *)(args->slots[SLOT_STAGED] + plan->block_bytes * PARAM(P_TOKENS) * blocks);
 
-    for (uint token = 0; token < it->tokens; token++) {
+    for (uint token = 0; token < b->tokens; token++) {
         factors[token] = 1;
         if (PARAM(P_GAIN_TYPE) == ELEMENT_NONE)
             continue;
         float sum = 0;
         for (size_t i = 0; i < blocks; i++)
-            sum += squares[(it->first_token + token) * blocks + i];
+            sum += squares[(b->first_token + token) * blocks + i];
         factors[token] = norm_factor(splat_real(sum), splat_real((float)PARAM(P_COLS)),
                                      as_real(splat_word(PARAM(P_EPS))))[0];
     }
@@ -113,27 +81,43 @@ FN void finish_outputs(const qg_cpu_args *args, size_t token, uint row, real val
     store_elements(y, PARAM(P_Y_TYPE), row, rows, value);
 }
 
+static void finish_bundle(const qg_cpu_args *args, const bundle *b, uint output_tiles,
+                          const float *factors)
+{
+    for (uint item = 0; item < b->items; item++) {
+        const real(*totals)[ITEM_TILES] = &b->totals[(size_t)item * b->tokens];
+        for (uint tile = 0; tile < output_tiles; tile++) {
+            uint row = b->rows[tile] + item * LANES;
+            for (uint token = 0; token < b->tokens && row < PARAM(P_ROWS); token++)
+                finish_outputs(args, b->first_token + token, row,
+                               totals[token][tile] * factors[token],
+                               totals[token][1] * factors[token]);
+        }
+    }
+}
+
 static void run_items(const qg_cpu_args *args, const precision *plan, uint first, uint end)
 {
     uint output_tiles = has_flag(args, FLAG_GATED) ? 1 : ITEM_TILES;
     uint row_items = DIVIDE_UP(PARAM(P_ROWS), output_tiles * LANES);
     float factors[QG_CPU_ITEM_TOKENS];
-    item it;
+    bundle b;
 
-    for (uint index = first; index < end; index++) {
-        if (index == first || index % row_items == 0) {
-            it.first_token = index / row_items * PARAM(P_GROUP_TOKENS);
-            it.tokens = fewer(PARAM(P_GROUP_TOKENS), PARAM(P_TOKENS) - it.first_token);
-            find_factors(args, plan, &it, factors);
+    b.matrices[0] = args->slots[SLOT_WEIGHTS];
+    b.matrices[1] = args->slots[SLOT_SECOND];
+    for (uint index = first; index < end; index += b.items) {
+        uint row_item = index % row_items;
+        if (index == first || row_item == 0) {
+            b.first_token = index / row_items * PARAM(P_GROUP_TOKENS);
+            b.tokens = fewer(PARAM(P_GROUP_TOKENS), PARAM(P_TOKENS) - b.first_token);
+            find_factors(args, plan, &b, factors);
         }
-        it.rows[0] = index % row_items * LANES;
-        it.rows[1] = it.rows[0] + (output_tiles - 1) * row_items * LANES;
-        multiply_item(args, plan, &it);
-        for (uint tile = 0; tile < output_tiles && it.rows[tile] < PARAM(P_ROWS); tile++) {
-            for (uint token = 0; token < it.tokens; token++)
-                finish_outputs(args, it.first_token + token, it.rows[tile],
-                               it.totals[token][tile] * factors[token],
-                               it.totals[token][1] * factors[token]);
-        }
+        b.items = args->constants[C_LAYOUT] != LAYOUT_COLUMNS
+                      ? 1
+                      : fewer(fewer(end - index, row_items - row_item), BUNDLE_TOTALS / b.tokens);
+        b.rows[0] = row_item * LANES;
+        b.rows[1] = b.rows[0] + (output_tiles - 1) * row_items * LANES;
+        multiply_bundle(args, plan, &b);
+        finish_bundle(args, &b, output_tiles, factors);
     }
 }

@@ -14,7 +14,6 @@
 
 #define multiply_add(a, b, c) ((real)vfmaq_f32(c, a, b))
 #define square_root(value) ((real)vsqrtq_f32(value))
-#define half_weight half_value
 
 FN uint16x4_t four_halves(const void *source)
 {
@@ -57,6 +56,12 @@ FN word saturated_bytes(const word values[4])
     int16x8_t first = vqmovn_high_s32(vqmovn_s32((int32x4_t)values[0]), (int32x4_t)values[1]);
     int16x8_t second = vqmovn_high_s32(vqmovn_s32((int32x4_t)values[2]), (int32x4_t)values[3]);
     return (word)vqmovn_high_s16(vqmovn_s16(first), second);
+}
+
+/* Every lane's low half, then every lane's high one. */
+FN word sorted_halves(word pairs)
+{
+    return (word)vcombine_u16(vmovn_u32(pairs), vshrn_n_u32(pairs, 16));
 }
 
 /* Lanes of a, then b, by index. */

@@ -46,6 +46,13 @@ FN void store_bytes(void *target, word value)
 
 #define LANE_NUMBERS ((word){0, 1, 2, 3})
 
+/* Every lane's low half, then every lane's high one. */
+FN word sorted_halves(word pairs)
+{
+    return (word)__builtin_shufflevector((unsigned_pairs)pairs, (unsigned_pairs)pairs, 0, 2, 4, 6,
+                                         1, 3, 5, 7);
+}
+
 /* Lanes of a, then b, by index. */
 FN word pick_lanes(word a, word b, word indices)
 {

@@ -32,6 +32,7 @@ typedef float real __attribute__((vector_size(4 * LANES)));
 #define to_real(scalar) ((float)(scalar))
 #define exact_divide(a, b) ((a) / (b))
 #define quick_divide exact_divide
+#define half_weight half_value
 #define exact_multiply(a, b) ((a) * (b))
 
 FN word splat_word(uint value)
@@ -50,9 +51,6 @@ FN word blend(integer mask, word if_set, word otherwise)
 }
 
 /* A layer may have single instructions for these. */
-#ifndef KEEP_ORDER
-#define KEEP_ORDER(a, b, offset) (void)0
-#endif
 #ifndef pick_less
 #define pick_less(a, b, if_less, otherwise) blend((a) < (b), if_less, otherwise)
 #endif

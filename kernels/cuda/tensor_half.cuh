@@ -12,7 +12,7 @@
 #define SCALE_STEPS (SCALE_COLS / 16u)
 #endif
 
-#if defined(DENSE_BYTES) && !defined(DENSE_IS_HALF)
+#if defined(DENSE_BYTES) && DENSE_TYPE == ELEMENT_BF16
 /* These weights are beyond F16's range but exact in TF32, as the activations are. */
 FN void multiply_step(real c[4], const operands &in, uint tile, uint step, uint2 codes)
 {

@@ -2,6 +2,7 @@
 #include "math/bits.h"
 #define BLOCK_WORDS 128u
 #define DENSE_BYTES 2u
+#define DENSE_TYPE ELEMENT_BF16
 
 FN real block_value(block b, uint sub, uint col)
 {

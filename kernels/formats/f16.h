@@ -1,7 +1,7 @@
 /* F16: two columns a word. */
 #define BLOCK_WORDS 128u
 #define DENSE_BYTES 2u
-#define DENSE_IS_HALF
+#define DENSE_TYPE ELEMENT_F16
 
 FN real block_value(block b, uint sub, uint col)
 {

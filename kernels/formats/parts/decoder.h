@@ -1,12 +1,12 @@
 /* The format that a kernel is being built for, and what follows from its decoder.
  *
  * A decoder reads one row's block of 256 columns through word_at(block, index), which the kernel
- * supplies. It defines BLOCK_WORDS and, for a float format, DENSE_BYTES and block_value(). For an
- * integer format, weight = block_scale(column / SCALE_COLS) * (quant - QUANT_BIAS), plus
- * block_offset(sub) if HAS_OFFSET, and block_quants(sub, i, shift) gives the unsigned quants of
- * columns 4i to 4i + 3 of a sub-block, shifted left. A format has a bias or an offset, not both.
- * Unless it defines HAS_WIDE_SCALES, a scale has at most 22 significant bits and is far from
- * overflow. */
+ * supplies. It defines BLOCK_WORDS and, for a float format, DENSE_BYTES, DENSE_TYPE and
+ * block_value(). For an integer format, weight = block_scale(column / SCALE_COLS) * (quant -
+ * QUANT_BIAS), plus block_offset(sub) if HAS_OFFSET, and block_quants(sub, i, shift) gives the
+ * unsigned quants of columns 4i to 4i + 3 of a sub-block, shifted left. A format has a bias or an
+ * offset, not both. Unless it defines HAS_WIDE_SCALES, a scale has at most 22 significant bits and
+ * is far from overflow. */
 /* A format of small floats defines HAS_HALVES, block_scale(), and block_halves() for the two F16
  * pairs of columns 4i to 4i + 3. */
 FN word word_at(block b, uint index);
