@@ -2,6 +2,8 @@
 #include "layer_launch.h"
 #include "weights.h"
 
+#define MOST_NORM_THREADS 1024u
+
 static qg_status check_width(size_t heads, size_t cols)
 {
     if (cols == 0 || cols > QG_MAX_COLS || heads > QG_MAX_COLS / cols)
@@ -17,6 +19,20 @@ static uint64_t tokens_in_reach(const qg_device *device, const qg_region *x, con
         device->traits, x,
         qg_rows_in_reach(device->traits, y,
                          QG_MOST_LAUNCH_ELEMENTS / QG_ROUND_UP(width, BLOCK_COLS)));
+}
+
+/* A thread for every four columns, where the device allows. This sets the order of sums, so it must
+ * not look at the batch. */
+static qg_step norm_step(const qg_device *device, size_t cols)
+{
+    qg_step step = qg_plain_step(device->variant, device->traits, "norm");
+    uint32_t *threads = &step.launch.threads;
+
+    while (*threads != 0 && *threads < cols / 4 && !device->traits->emulated &&
+           2 * *threads <= QG_MIN(device->traits->max_threads, MOST_NORM_THREADS))
+        *threads *= 2;
+    step.spec.constants[C_THREADS] = *threads;
+    return step;
 }
 
 static qg_status norm(qg_queue *queue, const qg_norm_params *params, size_t size)
@@ -42,7 +58,7 @@ static qg_status norm(qg_queue *queue, const qg_norm_params *params, size_t size
 
     uint64_t most = tokens_in_reach(device, &x, &y, p.heads * p.cols);
     for (uint64_t first = 0; first < p.batch; first += most) {
-        qg_step step = qg_plain_step(device->variant, device->traits, "norm");
+        qg_step step = norm_step(device, p.cols);
         uint64_t tokens = QG_MIN(most, p.batch - first);
         qg_bind_tokens(&x, &y, first, tokens, &step.launch);
         step.launch.slots[SLOT_GAIN] = qg_bind_rows(&gain, 0, 1);
@@ -50,6 +66,8 @@ static qg_status norm(qg_queue *queue, const qg_norm_params *params, size_t size
         step.launch.params[P_ROWS] = (uint32_t)p.heads;
         step.launch.params[P_COLS] = (uint32_t)p.cols;
         step.launch.params[P_EPS] = qg_float_bits(p.eps);
+        if (qg_is_quad_aligned(&y) && (p.heads == 1 || p.cols % 4 == 0))
+            step.launch.params[P_FLAGS] = FLAG_Y_ALIGNED;
         qg_spread_groups(tokens * p.heads, step.launch.threads, &step);
         QG_TRY(qg_emit(queue, &step));
     }

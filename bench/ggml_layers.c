@@ -8,9 +8,9 @@
 #include "ggml_chain.h"
 
 #define HEAD_SIZE 128
-#define ADJACENT_PAIRS 0 /* ggml's mode */
-#define MOST_LINKS 32u
-#define CHAIN_TOKENS 256u /* fewer links serve a large batch */
+#define ADJACENT_PAIRS 0   /* ggml's mode */
+#define MOST_LINKS 128u    /* so that submitting the chain counts for little */
+#define CHAIN_TOKENS 4096u /* fewer links serve a large batch */
 #define MOST_DIFFERENCE 1e-3
 
 typedef enum layer_kind { NORM, GATE, ADD, ROPE, EMBED, DECODE, GREEDY } layer_kind;

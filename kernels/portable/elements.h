@@ -8,6 +8,22 @@
     ((type) == ELEMENT_F32 ? as_real(LOAD32(slot, (row_at) + to_address(index) * 4u))              \
                            : widen(LOAD16(slot, (row_at) + to_address(index) * 2u), 0u, type))
 
+/* Four elements from `first` in a row of `count`, whose last repeats past its end. One test of the
+ * type leaves all four loads in flight at once. */
+#define LOAD_FOUR(slot, row_at, first, count, type, values)                                        \
+    do {                                                                                           \
+        if ((type) == ELEMENT_F32) {                                                               \
+            UNROLL                                                                                 \
+            for (uint at = 0u; at < 4u; at++)                                                      \
+                (values)[at] =                                                                     \
+                    LOAD_ELEMENT(slot, row_at, min((first) + at, (count) - 1u), ELEMENT_F32);      \
+        } else {                                                                                   \
+            UNROLL                                                                                 \
+            for (uint at = 0u; at < 4u; at++)                                                      \
+                (values)[at] = LOAD_ELEMENT(slot, row_at, min((first) + at, (count) - 1u), type);  \
+        }                                                                                          \
+    } while (false)
+
 #define STORE_ELEMENT(slot, row_at, index, type, value)                                            \
     do {                                                                                           \
         if ((type) == ELEMENT_F32)                                                                 \

@@ -11,20 +11,16 @@ FN void run(context cx)
     uint first = item % row_items * 4u;
     bool has_other = PARAM(E_OTHER_TYPE) != ELEMENT_NONE;
     real values[4];
-    real others[4];
+    real others[4] = {0.0f, 0.0f, 0.0f, 0.0f};
 
     await_inputs();
     release_successor();
     if (token >= PARAM(P_TOKENS))
         return;
-    UNROLL
-    for (uint i = 0u; i < 4u; i++) {
-        uint col = min(first + i, PARAM(P_COLS) - 1u);
-        values[i] = LOAD_ELEMENT(SLOT_X, token * PARAM(P_X_STRIDE), col, PARAM(P_X_TYPE));
-        others[i] = has_other ? LOAD_ELEMENT(SLOT_OTHER, token * PARAM(E_OTHER_STRIDE), col,
-                                             PARAM(E_OTHER_TYPE))
-                              : 0.0f;
-    }
+    LOAD_FOUR(SLOT_X, token * PARAM(P_X_STRIDE), first, PARAM(P_COLS), PARAM(P_X_TYPE), values);
+    if (has_other)
+        LOAD_FOUR(SLOT_OTHER, token * PARAM(E_OTHER_STRIDE), first, PARAM(P_COLS),
+                  PARAM(E_OTHER_TYPE), others);
     UNROLL
     for (uint i = 0u; i < 4u; i++)
         values[i] =
