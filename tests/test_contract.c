@@ -102,6 +102,47 @@ static void every_format_is_batch_invariant(void **state)
     }
 }
 
+/* Thirteen tokens sweep unpacked weights, and one does not. */
+static void unpacking_keeps_the_bits(void **state)
+{
+    static const qg_type types[] = {QG_Q4_K, QG_Q5_K, QG_Q6_K,  QG_Q4_0, QG_Q5_0,
+                                    QG_Q5_1, QG_Q8_0, QG_MXFP4, QG_INT4};
+
+    for (size_t i = 0; i < 2 * COUNT(types); i++) {
+        projection_settings s = {{types[i / 2]},
+                                 .rows = 35,
+                                 .cols = 1280,
+                                 .batch = 13,
+                                 .precision = i % 2 ? QG_PRECISION_FLOAT : QG_PRECISION_Q8};
+        assert_batch_invariant(*state, &s, (size_t[]){13, 0});
+    }
+}
+
+static void weights_in_place_give_the_packed_bits(void **state)
+{
+    static const qg_type types[] = {QG_F16, QG_BF16, QG_F32};
+    const target *on = *state;
+
+    for (size_t i = 0; i < 4 * COUNT(types); i++) {
+        projection_settings s = {
+            {types[i / 4], types[i / 4]}, .rows = 333, .cols = 301, .batch = 67, .gated = i & 1,
+            .options.transposed = i & 2};
+        outcome results[2];
+        trial t;
+        make_projection(&s, SEED, &t);
+        for (size_t in_place = 0; in_place < 2; in_place++) {
+            t.matrices[0].in_place = t.matrices[1].in_place = in_place;
+            assert_ok(trial_run(&t, on->device, &results[in_place]));
+        }
+        assert_verdict(trial_judge(&t, &results[1]), on->name);
+        assert_memory_equal(results[0].arrays[ARRAY_Y], results[1].arrays[ARRAY_Y],
+                            t.arrays[ARRAY_Y].bytes);
+        outcome_free(&results[0]);
+        outcome_free(&results[1]);
+        trial_free(&t);
+    }
+}
+
 static void bits_do_not_depend_on_the_threads(void **state)
 {
     const target *on = *state;
@@ -242,6 +283,8 @@ const test contract_tests[] = {
     TEST(bits_do_not_depend_on_the_batch, EACH_VARIANT),
     TEST(every_path_is_batch_invariant, EACH_VARIANT),
     TEST(every_format_is_batch_invariant, EACH_DEVICE),
+    TEST(unpacking_keeps_the_bits, EACH_VARIANT, "cpu"),
+    TEST(weights_in_place_give_the_packed_bits, EACH_VARIANT, "cpu"),
     TEST(bits_do_not_depend_on_the_threads, EACH_VARIANT, "cpu"),
     TEST(a_wild_token_is_right_or_not_finite, EACH_VARIANT),
     TEST(an_f16_output_overflows_to_infinity, EACH_VARIANT),

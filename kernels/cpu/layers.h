@@ -29,36 +29,44 @@ void KERNEL_NAME(norm)(const qg_cpu_args *args, uint first, uint end)
     }
 }
 
-FN void activate_block(real values[BLOCK_VECTORS], uint activation)
+FN void combine_block(const qg_cpu_args *args, uint item, bool is_usual, uint activation)
 {
-    for (uint i = 0; i < BLOCK_VECTORS; i++)
-        values[i] = activate(values[i], activation);
+    size_t token = item / PARAM(P_BLOCKS);
+    uint start = item % PARAM(P_BLOCKS) * BLOCK_COLS;
+    uint cols = is_usual ? BLOCK_COLS : fewer(BLOCK_COLS, PARAM(P_COLS) - start);
+    uint x_type = is_usual ? ELEMENT_F32 : PARAM(P_X_TYPE);
+    uint y_type = is_usual ? ELEMENT_F32 : PARAM(P_Y_TYPE);
+    uint other_type = is_usual ? ELEMENT_F32 : PARAM(E_OTHER_TYPE);
+    bool has_other = other_type != ELEMENT_NONE;
+    bool is_sum = has_flag(args, FLAG_SUM);
+    const char *x = x_row(args, item) + (size_t)start * ELEMENT_BYTES(x_type);
+    const char *other = has_other ? args->slots[SLOT_OTHER] + token * PARAM(E_OTHER_STRIDE) +
+                                        (size_t)start * ELEMENT_BYTES(other_type)
+                                  : x;
+    char *y =
+        args->slots[SLOT_Y] + token * PARAM(P_Y_STRIDE) + (size_t)start * ELEMENT_BYTES(y_type);
+
+    for (uint col = 0; col < cols; col += LANES)
+        store_elements(y, y_type, col, cols,
+                       combine(load_elements(x, x_type, col, cols),
+                               load_elements(other, has_other ? other_type : x_type, col, cols),
+                               activation, has_other, is_sum));
 }
 
-/* A work item is a block of a token. */
+/* A work item is a block of a token. Constants spare a whole block of F32 most of the tests. */
 void KERNEL_NAME(elementwise)(const qg_cpu_args *args, uint first, uint end)
 {
-    uint cols = PARAM(P_COLS);
     uint activation = PARAM(P_ACTIVATION);
-    bool has_other = PARAM(E_OTHER_TYPE) != ELEMENT_NONE;
-    bool is_sum = has_flag(args, FLAG_SUM);
-    real values[BLOCK_VECTORS];
-    real others[BLOCK_VECTORS] = {};
+    bool is_f32 = PARAM(P_X_TYPE) == ELEMENT_F32 && PARAM(P_Y_TYPE) == ELEMENT_F32 &&
+                  PARAM(E_OTHER_TYPE) == ELEMENT_F32;
 
     for (uint item = first; item < end; item++) {
-        size_t token = item / PARAM(P_BLOCKS);
-        uint start = item % PARAM(P_BLOCKS) * BLOCK_COLS;
-        load_run(x_row(args, item), PARAM(P_X_TYPE), start, cols, BLOCK_VECTORS, values);
-        if (has_other)
-            load_run(args->slots[SLOT_OTHER] + token * PARAM(E_OTHER_STRIDE), PARAM(E_OTHER_TYPE),
-                     start, cols, BLOCK_VECTORS, others);
-        if (activation == ACTIVATION_SILU) /* a constant spares it the others' work */
-            activate_block(values, ACTIVATION_SILU);
-        else if (activation != ACTIVATION_NONE)
-            activate_block(values, activation);
-        for (uint i = 0; i < BLOCK_VECTORS && has_other; i++)
-            values[i] = combine(values[i], others[i], ACTIVATION_NONE, true, is_sum);
-        store_run(args->slots[SLOT_Y] + token * PARAM(P_Y_STRIDE), PARAM(P_Y_TYPE), start, cols,
-                  BLOCK_VECTORS, values);
+        bool is_usual = is_f32 && (item % PARAM(P_BLOCKS) + 1) * BLOCK_COLS <= PARAM(P_COLS);
+        if (is_usual && activation == ACTIVATION_SILU)
+            combine_block(args, item, true, ACTIVATION_SILU);
+        else if (is_usual && activation == ACTIVATION_NONE)
+            combine_block(args, item, true, ACTIVATION_NONE);
+        else
+            combine_block(args, item, false, activation);
     }
 }

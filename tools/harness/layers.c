@@ -135,6 +135,8 @@ void add_layer_cases(case_list *list)
             {"tokens", {3, 1, 4096, QG_F32, .has_other = true}},
             {"heads", {5, 6, 128, QG_F16, .has_other = true, .in_place = true}},
             {"ragged", {2, 3, 77, QG_BF16, .ragged = true}},
+            {"odd-heads", {2, 3, 130, QG_F32, .has_other = true}},
+            {"wide", {2, 1, 9001, QG_F16, .has_other = true, .in_place = true}},
         },
       elementwise[] = {
           {"silu", {3, 1, 1001, QG_F32, .ragged = true}},
