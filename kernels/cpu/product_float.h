@@ -101,12 +101,12 @@ DEFINE_PASSES(unpacked_float, UNPACKS_FLOATS ? FLOAT_TOKENS : 0)
 void KERNEL_NAME(product_float)(const qg_cpu_args *args, uint first, uint end)
 {
     static const precision plan = {
-        sizeof(qg_cpu_staged_float),
-        &packed_float_passes,
-        UNPACKS_FLOATS ? &unpacked_float_passes : nullptr,
-        FLOAT_TOKENS,
-        sizeof(unpacked_float),
-        unpack_float,
+        .block_bytes = sizeof(qg_cpu_staged_float),
+        .packed = &packed_float_passes,
+        .unpacked = UNPACKS_FLOATS ? &unpacked_float_passes : nullptr,
+        .most_packed_tokens = FLOAT_TOKENS,
+        .unpacked_bytes = sizeof(unpacked_float),
+        .unpack = unpack_float,
     };
     run_items(args, &plan, first, end);
 }

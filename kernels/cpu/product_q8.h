@@ -143,19 +143,22 @@ FN void multiply_unpacked_q8(const pass *p, size_t index, uint tokens, item_sums
                     sums);
 }
 
-DEFINE_PASSES(packed_q8, Q8_TOKENS)
-DEFINE_PASSES(unpacked_q8, Q8_TOKENS)
+/* Bytes need no unpacking, and nibbles so little that it pays only from the third sweep. */
+#define UNPACKS_QUANTS (QUANT_BITS < 8)
+#define MOST_PACKED_TOKENS ((QUANT_BITS == 4 ? 2 : 1) * Q8_TOKENS)
 
-#ifndef MOST_PACKED_Q8
-#define MOST_PACKED_Q8                                                                             \
-    (QUANT_BITS == 8 ? QG_CPU_ITEM_TOKENS : QUANT_BITS == 4 ? 2 * Q8_TOKENS : Q8_TOKENS)
-#endif
+DEFINE_PASSES(packed_q8, Q8_TOKENS)
+DEFINE_PASSES(unpacked_q8, UNPACKS_QUANTS ? Q8_TOKENS : 0)
 
 void KERNEL_NAME(product_q8)(const qg_cpu_args *args, uint first, uint end)
 {
     static const precision plan = {
-        sizeof(qg_cpu_staged_q8), &packed_q8_passes,   &unpacked_q8_passes,
-        MOST_PACKED_Q8,           sizeof(unpacked_q8), unpack_q8,
+        .block_bytes = sizeof(qg_cpu_staged_q8),
+        .packed = &packed_q8_passes,
+        .unpacked = UNPACKS_QUANTS ? &unpacked_q8_passes : nullptr,
+        .most_packed_tokens = MOST_PACKED_TOKENS,
+        .unpacked_bytes = sizeof(unpacked_q8),
+        .unpack = unpack_q8,
     };
     run_items(args, &plan, first, end);
 }
