@@ -9,7 +9,7 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 BATCHES = (1, 2, 4, 8, 16)
 LABELS = {
     "CUDA": "CUDA, H100",
-    "CPU": "CPU, two Zen 5 cores",
+    "AVX2": "CPU, two Zen 3 cores",
     "Vulkan": "Vulkan, H100",
     "OpenCL": "OpenCL, H100, against ggml's CUDA",
 }
@@ -29,7 +29,7 @@ def main() -> None:
         axes.bar_label(axes.bar(places, means(backend), 0.19, label=label), fmt="%.1f", size=8)
     axes.axhline(1, color="gray", linewidth=0.8, zorder=0)
     axes.set_xticks(range(len(BATCHES)), [f"batch {batch}" for batch in BATCHES])
-    axes.set_ylabel("Times as fast as ggml, Q4_K")
+    axes.set_ylabel("Times as fast as ggml 1.4, Q4_K")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, fontsize=9)
     figure.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
