@@ -95,7 +95,10 @@ FN void multiply_unpacked_float(const pass *p, size_t index, uint tokens, item_s
     }
 }
 
-DEFINE_PASSES(packed_float, FLOAT_TOKENS)
+/* A wider pass for each quantized format would add much code, and unpacking serves instead. */
+#define PACKED_FLOAT_TOKENS (UNPACKS_FLOATS ? 4u : FLOAT_TOKENS)
+
+DEFINE_PASSES(packed_float, PACKED_FLOAT_TOKENS)
 DEFINE_PASSES(unpacked_float, UNPACKS_FLOATS ? FLOAT_TOKENS : 0)
 
 void KERNEL_NAME(product_float)(const qg_cpu_args *args, uint first, uint end)
@@ -104,7 +107,7 @@ void KERNEL_NAME(product_float)(const qg_cpu_args *args, uint first, uint end)
         .block_bytes = sizeof(qg_cpu_staged_float),
         .packed = &packed_float_passes,
         .unpacked = UNPACKS_FLOATS ? &unpacked_float_passes : nullptr,
-        .most_packed_tokens = FLOAT_TOKENS,
+        .most_packed_tokens = PACKED_FLOAT_TOKENS,
         .unpacked_bytes = sizeof(unpacked_float),
         .unpack = unpack_float,
     };
