@@ -22,8 +22,8 @@ static void plan_cpu(const qg_product_shape *shape, qg_step *step)
     uint64_t work = (uint64_t)shape->rows * shape->blocks * DIVIDE_UP(shape->tokens, 4);
 
     step->launch.threads = (uint32_t)QG_MIN(work / shape->traits->units / CHUNK_WORK, MOST_CHUNKS);
-    if (shape->layout ==
-        LAYOUT_COLUMNS) /* a chunk's rows are read along lines, which should be long */
+    /* A chunk's rows are read along lines there, which should be long. */
+    if (shape->layout == LAYOUT_COLUMNS)
         step->launch.threads = QG_MIN(step->launch.threads, shape->tokens);
     step->launch.params[P_GROUP_TOKENS] = tokens;
     step->launch.groups = DIVIDE_UP(shape->rows, item_rows) * DIVIDE_UP(shape->tokens, tokens);

@@ -2,8 +2,10 @@
 
 #ifdef DENSE_BYTES
 #define UNPACKS_FLOATS false
+#define PACKED_FLOAT_TOKENS FLOAT_TOKENS
 #else
 #define UNPACKS_FLOATS true
+#define PACKED_FLOAT_TOKENS 4u /* a wider pass for each format would add much code */
 #endif
 
 /* For columns in order. A scale whose type is not known here would be decoded for each. */
@@ -94,9 +96,6 @@ FN void multiply_unpacked_float(const pass *p, size_t index, uint tokens, item_s
         }
     }
 }
-
-/* A wider pass for each quantized format would add much code, and unpacking serves instead. */
-#define PACKED_FLOAT_TOKENS (UNPACKS_FLOATS ? 4u : FLOAT_TOKENS)
 
 DEFINE_PASSES(packed_float, PACKED_FLOAT_TOKENS)
 DEFINE_PASSES(unpacked_float, UNPACKS_FLOATS ? FLOAT_TOKENS : 0)
