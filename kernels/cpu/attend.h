@@ -40,9 +40,9 @@ typedef struct upcoming {
 
 FN void prefetch_step(upcoming *u)
 {
-    __builtin_prefetch(u->next);
+    prefetch(u->next);
     for (size_t done = 64; done < u->step; done += 64)
-        __builtin_prefetch(u->next + done);
+        prefetch(u->next + done);
     u->next += u->step;
 }
 

@@ -4,6 +4,7 @@
 #define Q8_TOKENS 4u       /* tokens whose sums stay in registers */
 #define UNROLLED_TOKENS 1u /* see multiply_block_q8() */
 #define FLOAT_TOKENS 4u
+#define VECTOR_OPERAND(value) "+v"(value)
 #define real_min(a, b) ((real)_mm256_min_ps(a, b))
 #define real_max(a, b) ((real)_mm256_max_ps(a, b))
 #define larger(a, b) ((word)_mm256_max_epu32((__m256i)(a), (__m256i)(b)))

@@ -3,6 +3,7 @@
 #define LANES 16u
 #define Q8_TOKENS 4u /* tokens whose sums stay in registers */
 #define FLOAT_TOKENS 8u
+#define VECTOR_OPERAND(value) "+v"(value)
 #define real_min(a, b) ((real)_mm512_min_ps(a, b))
 #define real_max(a, b) ((real)_mm512_max_ps(a, b))
 #define capped_magnitude(x, top) ((real)_mm512_range_ps(x, top, 10))

@@ -28,9 +28,9 @@ FN void prefetch_span(const char *x, uint type, size_t span)
 {
     const char *upcoming = x + span * SPAN_COLS * ELEMENT_BYTES(type) + PREFETCH_BYTES;
 
-    __builtin_prefetch(upcoming, 0, 2);
+    prefetch(upcoming);
     if (type == ELEMENT_F32)
-        __builtin_prefetch(upcoming + 64, 0, 2);
+        prefetch(upcoming + 64);
 }
 
 #define FOR_FIXED_TYPE(type, call)                                                                 \

@@ -15,7 +15,7 @@ FN void turn_rows(const char *const lines[LANES], size_t bytes, word tile[BLOCK_
         word square[LANES];
         UNROLL
         for (uint i = 0; i < LANES; i++) {
-            __builtin_prefetch(lines[i] + 4 * first + 512);
+            prefetch(lines[i] + 4 * first + 512);
             square[i] = bytes == 4 * BLOCK_WORDS ? load_word(lines[i] + 4 * first)
                                                  : load_bounded(lines[i], 4 * first, bytes);
         }
@@ -66,7 +66,7 @@ FN void add_columns(const qg_cpu_args *args, const bundle *b, uint tile, uint co
         real weights[STREAMS];
         UNROLL
         for (uint i = 0; i < STREAMS; i++) {
-            __builtin_prefetch(lines[i] + (size_t)row * DENSE_BYTES + ahead, 0, 2);
+            prefetch(lines[i] + (size_t)row * DENSE_BYTES + ahead);
             weights[i] = load_elements(lines[i], DENSE_TYPE, row, rows);
         }
         for (uint token = 0; token < tokens; token++, sums++) {

@@ -27,9 +27,10 @@ FN block later_block(block b, size_t count)
 
 /* These tie two sums to a place in the code. Otherwise GCC puts their arithmetic off and spills its
  * operands, or gathers the prefetches at `offset` into one burst. */
-#if defined(__x86_64__) && LANES > 4
-#define SETTLE(pair) __asm__("" : "+v"((pair)[0]), "+v"((pair)[1]))
-#define KEEP_ORDER(pair, offset) __asm__("" : "+v"((pair)[0]), "+v"((pair)[1]), "+r"(offset))
+#ifdef VECTOR_OPERAND
+#define SETTLE(pair) __asm__("" : VECTOR_OPERAND((pair)[0]), VECTOR_OPERAND((pair)[1]))
+#define KEEP_ORDER(pair, offset)                                                                   \
+    __asm__("" : VECTOR_OPERAND((pair)[0]), VECTOR_OPERAND((pair)[1]), "+r"(offset))
 #else
 #define SETTLE(pair) (void)0
 #define KEEP_ORDER(pair, offset) (void)0
@@ -51,19 +52,14 @@ typedef struct pass {
 
 /* Part `part` of the `parts` of a sub-block's share. Spread out, the requests never fill the queue.
  */
-FN void prefetch_upcoming(const pass *p, size_t offset, uint part, uint parts, uint tokens)
+FN void prefetch_upcoming(const pass *p, size_t offset, uint part, uint parts)
 {
     const size_t lines = DIVIDE_UP(MOST_SUB_BYTES, 64);
     const size_t end = (part + 1) * lines * ITEM_TILES / parts;
 
     UNROLL
-    for (size_t i = part * lines * ITEM_TILES / parts; i < end; i++) {
-        const char *line = p->upcoming[i % ITEM_TILES] + offset + i / ITEM_TILES * 64;
-        if (tokens < 4)
-            __builtin_prefetch(line, 0, 3);
-        else /* it may be a whole item early, and must not crowd the first-level cache */
-            __builtin_prefetch(line, 0, 2);
-    }
+    for (size_t i = part * lines * ITEM_TILES / parts; i < end; i++)
+        prefetch(p->upcoming[i % ITEM_TILES] + offset + i / ITEM_TILES * 64);
 }
 
 typedef void block_function(const pass *p, size_t index, uint tokens, item_sums sums);

@@ -19,7 +19,7 @@ void KERNEL_NAME(scan)(const qg_cpu_args *args, uint first, uint end)
         UNROLL
         for (size_t stream = 0; stream < SCAN_STREAMS; stream++) {
             const char *source = args->slots[SLOT_X] + begin + stream * stream_bytes + at;
-            __builtin_prefetch(source + 2048);
+            prefetch(source + 4096);
             seen ^= load_word(source);
         }
     }

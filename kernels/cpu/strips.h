@@ -144,7 +144,7 @@ void KERNEL_NAME(quantize_strips)(const qg_cpu_args *args, uint first, uint end)
                 load_scales(args, &s, scales_row(args, SLOT_SOURCE, &s, row), source_bytes(args),
                             source_scales, scales);
             for (size_t v = 0; v < s.vectors; v++) {
-                __builtin_prefetch(next + v * LANES * ELEMENT_BYTES(type));
+                prefetch(next + v * LANES * ELEMENT_BYTES(type));
                 codes[v] = any_value_code(span_vector(x, type, 0, v), scales[v], s.value);
             }
             store_row(args, &s, row, codes, units);

@@ -102,6 +102,12 @@ FN word load_word(const void *source)
     return value;
 }
 
+/* Into the second-level cache, which keeps more requests in flight than the first. */
+FN void prefetch(const void *line)
+{
+    __builtin_prefetch(line, 0, 2);
+}
+
 FN bool has_flag(const qg_cpu_args *args, uint flag)
 {
     return (PARAM(P_FLAGS) & flag) != 0;
