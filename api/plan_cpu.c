@@ -2,20 +2,19 @@
 #include "cpu/kernel.h"
 #include "objects.h"
 
-#define CHUNK_WORK                                                                                 \
-    (1u << 11) /* row blocks times sweeps, between two looks at the other threads                  \
-                */
+/* Row blocks times sweeps, between two looks at the other threads. */
+#define CHUNK_WORK (1u << 11)
 #define MOST_CHUNKS 128u
-#define STAGED_CACHE_BYTES                                                                         \
-    (512u << 10)      /* an item's activations should stay in a core's L2 cache                    \
-                       */
+/* An item's activations should stay in a core's L2 cache, but each item reads its weights anew. */
+#define STAGED_CACHE_BYTES (512u << 10)
+#define LEAST_ITEM_TOKENS 32u
 #define TOKEN_STEP 8u /* what the widest pass takes */
 
 static void plan_cpu(const qg_product_shape *shape, qg_step *step)
 {
     uint32_t fitting =
         STAGED_CACHE_BYTES / (shape->blocks * shape->staged_bytes) / TOKEN_STEP * TOKEN_STEP;
-    uint32_t most = QG_MIN(QG_MAX(fitting, 2 * TOKEN_STEP), QG_CPU_ITEM_TOKENS);
+    uint32_t most = QG_MIN(QG_MAX(fitting, LEAST_ITEM_TOKENS), QG_CPU_ITEM_TOKENS);
     uint32_t tokens =
         QG_ROUND_UP(DIVIDE_UP(shape->tokens, DIVIDE_UP(shape->tokens, most)), TOKEN_STEP);
     uint32_t item_rows = shape->tile_rows * (shape->is_gated ? 1 : QG_CPU_ITEM_TILES);
