@@ -1,7 +1,7 @@
 /* The passes that take all of a work item's tokens over some blocks. */
 
 /* Bytes beyond the blocks in hand, whose scales come last and are read first. */
-#define PREFETCH_NEAR 3072u
+#define PREFETCH_NEAR 6144u
 #define UNPACKED_BYTES (21u << 10) /* that leave the first-level cache room for activations */
 
 typedef real unpacked_float[ITEM_TILES][BLOCK_COLS]; /* the largest kind */
