@@ -51,15 +51,20 @@ typedef struct pass {
 #define MOST_SUB_BYTES (block_words((block){nullptr, SCALING(SCALE_F32, 3)}) * sizeof(word) / SUBS)
 
 /* Part `part` of the `parts` of a sub-block's share. Spread out, the requests never fill the queue.
- */
-FN void prefetch_upcoming(const pass *p, size_t offset, uint part, uint parts)
+ * Few tokens leave too little work to hide even the second-level cache, so their next block comes
+ * to the first. */
+FN void prefetch_upcoming(const pass *p, size_t offset, uint part, uint parts, uint tokens)
 {
     const size_t lines = DIVIDE_UP(MOST_SUB_BYTES, 64);
     const size_t end = (part + 1) * lines * ITEM_TILES / parts;
 
     UNROLL
-    for (size_t i = part * lines * ITEM_TILES / parts; i < end; i++)
-        prefetch(p->upcoming[i % ITEM_TILES] + offset + i / ITEM_TILES * 64);
+    for (size_t i = part * lines * ITEM_TILES / parts; i < end; i++) {
+        size_t at = offset + i / ITEM_TILES * 64;
+        prefetch(p->upcoming[i % ITEM_TILES] + at);
+        if (tokens < 4)
+            __builtin_prefetch((const char *)later_block(p->tiles[i % ITEM_TILES], 1).words + at);
+    }
 }
 
 typedef void block_function(const pass *p, size_t index, uint tokens, item_sums sums);

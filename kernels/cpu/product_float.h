@@ -69,7 +69,7 @@ FN void multiply_packed_float(const pass *p, size_t index, uint tokens, item_sum
 {
     for (size_t sub = 0; sub < SUBS; sub++) {
         real scales[ITEM_TILES];
-        prefetch_upcoming(p, (index * SUBS + sub) * p->upcoming_step, 0, 1);
+        prefetch_upcoming(p, (index * SUBS + sub) * p->upcoming_step, 0, 1, tokens);
         UNROLL
         for (uint col = 0; col < SUB_COLS; col++) {
             real weights[ITEM_TILES];
@@ -87,7 +87,7 @@ FN void multiply_unpacked_float(const pass *p, size_t index, uint tokens, item_s
     const real(*tiles)[BLOCK_COLS] = ((const unpacked_float *)p->unpacked)[index];
 
     for (size_t sub = 0; sub < SUBS; sub++) {
-        prefetch_upcoming(p, (index * SUBS + sub) * p->upcoming_step, 0, 1);
+        prefetch_upcoming(p, (index * SUBS + sub) * p->upcoming_step, 0, 1, tokens);
         for (size_t first = sub * SUB_COLS; first < (sub + 1) * SUB_COLS; first += 4) {
             UNROLL
             for (size_t col = first; col < first + 4; col++)

@@ -100,7 +100,7 @@ FN void multiply_sub(const pass *p, size_t index, size_t sub, size_t offset, uin
 {
     UNROLL
     for (uint i = 0; i < SUB_SCALES; i++) {
-        prefetch_upcoming(p, offset, i, SUB_SCALES);
+        prefetch_upcoming(p, offset, i, SUB_SCALES, tokens);
         multiply_piece(p, index, sub * SUB_SCALES + i, tokens, from, unpacked, sums);
         if (tokens < 3)
             KEEP_ORDER(sums[0], offset);
