@@ -7,7 +7,6 @@ typedef struct block {
 #define BLOCK_SCALING (b.scaling)
 #include "formats/parts/decoder.h"
 
-#define ITEM_TILES QG_CPU_ITEM_TILES
 #define MOST_TOKENS 8u
 
 FN word word_at(block b, uint index)

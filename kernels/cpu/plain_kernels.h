@@ -6,6 +6,7 @@
 #include "cpu/decode.h"
 #include "cpu/quantize.h"
 #include "cpu/strips.h"
+#include "cpu/outputs.h"
 #include "cpu/layers.h"
 #include "cpu/cache.h"
 #include "cpu/rope.h"

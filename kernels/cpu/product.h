@@ -5,7 +5,7 @@
  *
  * A row's sum runs over its columns in order, whatever the batch and the thread count. */
 #include "cpu/elements.h"
-#include "math/activation.h"
+#include "cpu/bundle.h"
 
 #include "cpu/pass.h"
 #include "cpu/sweeps.h"
