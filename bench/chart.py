@@ -9,7 +9,7 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 BATCHES = (1, 2, 4, 8, 16)
 LABELS = {
     "CUDA": "CUDA, H100",
-    "AVX2": "CPU, two Zen 3 cores",
+    "CPU": "CPU, two Zen 4 cores",
     "Vulkan": "Vulkan, H100",
     "OpenCL": "OpenCL, H100, against ggml's CUDA",
 }
