@@ -2,7 +2,7 @@
 #include <immintrin.h>
 #define LANES 8u
 #define Q8_TOKENS 4u       /* tokens whose sums stay in registers */
-#define UNROLLED_TOKENS 1u /* see multiply_block_q8() */
+#define UNROLLED_TOKENS 1u /* see multiply_packed_q8() */
 #define FLOAT_TOKENS 4u
 #define VECTOR_OPERAND(value) "+v"(value)
 #define real_min(a, b) ((real)_mm256_min_ps(a, b))
